@@ -1,0 +1,24 @@
+"""How a convolution's kernel moves over its input."""
+
+from dataclasses import dataclass
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Strides, (before, after) padding and dilation for each spatial axis, and the number of channel groups."""
+
+    strides: tuple[int, ...]
+    padding: tuple[tuple[int, int], ...]
+    dilation: tuple[int, ...]
+    groups: int
+
+    def output_size(self, size: Shape, kernel: Shape) -> Shape:
+        """The spatial shape that a kernel of this spatial shape makes of an input of this one."""
+        return tuple(
+            max((length + sum(padding) - dilation * (taps - 1) - 1) // stride + 1, 0)
+            for length, taps, stride, padding, dilation in zip(
+                size, kernel, self.strides, self.padding, self.dilation, strict=True
+            )
+        )

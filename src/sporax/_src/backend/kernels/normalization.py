@@ -1,0 +1,52 @@
+"""Batch and layer normalization. Statistics are computed, and returned, in at least float32."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def _widen(x: Array) -> Array:
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
+def batch_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
+    """Normalize over all axes but the last; return the output, the mean and the biased variance."""
+    axes = tuple(range(x.ndim - 1))
+    wide = _widen(x)
+    mean = wide.mean(axes)
+    variance = jnp.square(wide - mean).mean(axes)
+    out = (wide - mean) * (gamma * lax.rsqrt(variance + epsilon)) + beta
+    return out.astype(x.dtype), mean, variance
+
+
+def batch_norm_gradient(
+    x: Array, gamma: Array, mean: Array, variance: Array, dout: Array, epsilon: float
+) -> tuple[Array, Array, Array]:
+    """The gradients of `batch_norm`'s output for x, gamma and beta."""
+    axes = tuple(range(x.ndim - 1))
+    count = x.size // max(x.shape[-1], 1)
+    centred, dout = _widen(x) - mean, _widen(dout)
+    scale = lax.rsqrt(_widen(variance) + epsilon)
+    dbeta = dout.sum(axes)
+    dgamma = (dout * centred).sum(axes) * scale
+    dx = (dout - dbeta / count - centred * (dgamma * scale / count)) * (gamma * scale)
+    return dx.astype(x.dtype), dgamma.astype(gamma.dtype), dbeta.astype(gamma.dtype)
+
+
+def layer_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
+    """Normalize each row; return the output, and the mean and biased variance as columns."""
+    wide = _widen(x)
+    mean = wide.mean(-1, keepdims=True)
+    variance = jnp.square(wide - mean).mean(-1, keepdims=True)
+    out = (wide - mean) * lax.rsqrt(variance + epsilon) * gamma + beta
+    return out.astype(x.dtype), mean, variance
+
+
+def layer_norm_gradient(
+    x: Array, gamma: Array, mean: Array, variance: Array, dout: Array, epsilon: float
+) -> tuple[Array, Array, Array]:
+    """The gradients of `layer_norm`'s output for x, gamma and beta."""
+    scale = lax.rsqrt(_widen(variance) + epsilon)
+    normal, dout = (_widen(x) - mean) * scale, _widen(dout)
+    dnormal = dout * gamma
+    dx = (dnormal - dnormal.mean(-1, keepdims=True) - normal * (dnormal * normal).mean(-1, keepdims=True)) * scale
+    return dx.astype(x.dtype), (dout * normal).sum(0).astype(gamma.dtype), dout.sum(0).astype(gamma.dtype)
