@@ -1,0 +1,292 @@
+"""Dataset: the base of every source and stage, and the methods that chain them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import accumulate, islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core.checks import require_type
+from sporax._src.dataset import arguments, config, randomness
+from sporax._src.dataset.iterators import DictIterator, TupleIterator
+from sporax._src.dataset.rows import Row
+from sporax._src.dataset.run import Parallelism, Run
+
+__all__ = ["Dataset"]
+
+Columns = str | Sequence[str]
+PadInfo = dict[str, tuple[Sequence[int | None] | None, Any] | None]
+
+
+class Dataset:
+    """Rows with named columns. A method that adds a stage returns a new dataset and leaves this one as it is."""
+
+    dataset_size: int | None = None  # known once counted; programs also set it to spare the count
+    _init_step = 0
+    _input_indexs: Any = ()
+
+    def __init__(self, children: Sequence["Dataset"] = ()) -> None:
+        self.children = list(children)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        """One pass over the rows. Random choices depend only on the run's seed and on `epoch`."""
+        raise NotImplementedError(f"{type(self).__name__} has no rows. Wrap your own data in GeneratorDataset.")
+
+    def _size(self) -> int | None:
+        """The number of rows, if it is known without reading them."""
+        return None
+
+    def _nodes(self) -> Iterator["Dataset"]:
+        yield self
+        for child in self.children:
+            yield from child._nodes()
+
+    @contextmanager
+    def _probe(self) -> Iterator[Iterator[Row]]:
+        with closing(Run(self, config.chosen_seed(), is_probe=True)) as run:
+            yield self._rows(run, 0)
+
+    def map(
+        self,
+        operations: Any,
+        input_columns: Columns | None = None,
+        output_columns: Columns | None = None,
+        num_parallel_workers: int | None = None,
+        *,
+        column_order: Columns | None = None,
+        python_multiprocessing: bool = False,
+        callbacks: Any = None,
+        max_rowsize: Any = None,
+        cache: Any = None,
+        offload: bool | None = None,
+    ) -> "Dataset":
+        """Pass `input_columns` (by default the first column) of each row through one or several operations."""
+        if isinstance(num_parallel_workers, list | tuple):  # the fourth parameter was `column_order` before 2.0
+            column_order, num_parallel_workers = num_parallel_workers, None
+        parallelism = Parallelism.of("map", num_parallel_workers, python_multiprocessing)
+        mapped = mapping.MapDataset(self, operations, input_columns, output_columns, parallelism, callbacks)
+        return mapped if column_order is None else mapped.project(column_order)
+
+    def batch(
+        self,
+        batch_size: int | Callable[["batching.BatchInfo"], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: Columns | None = None,
+        output_columns: Columns | None = None,
+        *,
+        column_order: Columns | None = None,
+        pad_info: PadInfo | None = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: Any = None,
+    ) -> "Dataset":
+        """Stack consecutive rows. `per_batch_map(*lists, batch_info)` may change the lists of values first."""
+        parallelism = Parallelism.of("batch", num_parallel_workers, python_multiprocessing)
+        batched = batching.BatchDataset(
+            self, batch_size, drop_remainder, parallelism, per_batch_map, input_columns, output_columns, pad_info
+        )
+        return batched if column_order is None else batched.project(column_order)
+
+    def padded_batch(
+        self,
+        batch_size: int | Callable[["batching.BatchInfo"], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        pad_info: PadInfo | None = None,
+    ) -> "Dataset":
+        """Batch after padding: `pad_info` maps a column to (shape, value), and `{}` pads all to the longest."""
+        return self.batch(batch_size, drop_remainder, num_parallel_workers, pad_info=pad_info)
+
+    def bucket_batch_by_length(
+        self,
+        column_names: Columns,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., Any] | None = None,
+        pad_info: PadInfo | None = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> "Dataset":
+        """Sort rows into buckets by length, and make padded batches from each bucket."""
+        return batching.BucketBatchByLengthDataset(
+            self,
+            column_names,
+            bucket_boundaries,
+            bucket_batch_sizes,
+            element_length_function,
+            pad_info,
+            pad_to_bucket_boundary,
+            drop_remainder,
+        )
+
+    def shuffle(self, buffer_size: int) -> "Dataset":
+        """Draw each row at random from a buffer of the next `buffer_size` rows."""
+        return stages.ShuffleDataset(self, buffer_size)
+
+    def repeat(self, count: int | None = None) -> "Dataset":
+        """Pass over the rows `count` times, or for ever when it is None or -1."""
+        return stages.RepeatDataset(self, count)
+
+    def take(self, count: int = -1) -> "Dataset":
+        """Keep the first `count` rows, or all when it is -1."""
+        return stages.RangeDataset(self, 0, None if count == -1 else arguments.integer("take", "count", count, 1))
+
+    def skip(self, count: int) -> "Dataset":
+        """Drop the first `count` rows."""
+        return stages.RangeDataset(self, arguments.integer("skip", "count", count), None)
+
+    def filter(
+        self,
+        predicate: Callable[..., Any],
+        input_columns: Columns | None = None,
+        num_parallel_workers: int | None = None,
+    ) -> "Dataset":
+        """Keep the rows for whose `input_columns` (by default all) the predicate is true."""
+        return stages.FilterDataset(self, predicate, input_columns)
+
+    def flat_map(self, func: Callable[..., "Dataset"]) -> "Dataset":
+        """Join the datasets that `func` makes from the rows."""
+        return stages.FlatMapDataset(self, func)
+
+    def project(self, columns: Columns) -> "Dataset":
+        """Keep the named columns, in that order."""
+        return stages.ProjectDataset(self, columns)
+
+    def rename(self, input_columns: Columns, output_columns: Columns) -> "Dataset":
+        """Give columns new names."""
+        return stages.RenameDataset(self, input_columns, output_columns)
+
+    def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
+        """Put the columns of other datasets beside these, for as many rows as the shortest has."""
+        return stages.ZipDataset([self, *stages.several("zip", datasets)])
+
+    def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "stages.ConcatDataset":
+        """Put the rows of other datasets after these."""
+        return stages.ConcatDataset([self, *stages.several("concat", datasets)])
+
+    def __add__(self, datasets: "Dataset | Sequence[Dataset]") -> "stages.ConcatDataset":
+        return self.concat(datasets)
+
+    def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+        """Return `apply_func(self)`, which must be a dataset."""
+        result = arguments.function("apply", "apply_func", apply_func)(self)
+        return require_type("apply", "the result of apply_func", result, Dataset)
+
+    def split(self, sizes: Sequence[int] | Sequence[float], randomize: bool = True) -> tuple["Dataset", ...]:
+        """Divide the rows into parts that never overlap. `sizes` are counts, or fractions that sum to 1."""
+        total = self.get_dataset_size()
+        ends = list(accumulate(_part_sizes(sizes, total), initial=0))
+        # The seed has a default, so that a second process, or a later evaluation, gets the same parts.
+        seed = randomness.mix(config.get_seed(), "split")
+        order = np.random.default_rng(seed).permutation(total) if randomize else np.arange(total)
+        return tuple(self._part(order[ends[k] : ends[k + 1]], config.get_seed()) for k in range(len(sizes)))
+
+    def _part(self, positions: np.ndarray, seed: int) -> "Dataset":
+        return stages.PartDataset(self, positions, seed)
+
+    def create_tuple_iterator(
+        self, columns: Columns | None = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> TupleIterator:
+        """Iterate over rows as lists of Tensors, or of arrays with `output_numpy`."""
+        return TupleIterator(self if columns is None else self.project(columns), num_epochs, output_numpy)
+
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> DictIterator:
+        """Iterate over rows as dicts of Tensors, or of arrays with `output_numpy`."""
+        return DictIterator(self, num_epochs, output_numpy)
+
+    def __iter__(self) -> TupleIterator:
+        return self.create_tuple_iterator(num_epochs=1)
+
+    def __len__(self) -> int:
+        return self.get_dataset_size()
+
+    def __bool__(self) -> bool:
+        return True  # `if dataset:` asks whether there is one, and must not count its rows
+
+    def get_dataset_size(self) -> int:
+        """Return the number of rows (or batches) in an epoch, reading them if there is no other way to know."""
+        size = self._size() if self.dataset_size is None else self.dataset_size
+        if size is None:
+            with self._probe() as rows:
+                size = self.dataset_size = sum(1 for _ in rows)
+        return size
+
+    def get_col_names(self) -> list[str]:
+        """Return the names of the columns, in order."""
+        return self.children[0].get_col_names()
+
+    def get_batch_size(self) -> int:
+        """Return the size given to the last `batch`: 1 without one, and -1 for a function."""
+        return self.children[0].get_batch_size() if self.children else 1
+
+    def get_repeat_count(self) -> int:
+        """Return the count given to the last `repeat`, or 1."""
+        return self.children[0].get_repeat_count() if self.children else 1
+
+    def num_classes(self) -> int | None:
+        """Return the number of classes, if the source knows it."""
+        return self.children[0].num_classes() if self.children else None
+
+    def get_class_indexing(self) -> dict[str, int]:
+        """Return the label of each class name, if the source knows them."""
+        return self.children[0].get_class_indexing() if self.children else {}
+
+    def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
+        """Return the shape of each column in the first row. With `estimate`, a length that varies early on is None."""
+        with self._probe() as rows:
+            seen = [[np.shape(value) for value in row] for row in islice(rows, 16 if estimate else 1)]
+        return [
+            [lengths[0] if len(set(lengths)) == 1 else None for lengths in zip(*shapes, strict=True)]
+            for shapes in zip(*seen, strict=True)
+        ]
+
+    def output_types(self) -> list[np.dtype]:
+        """Return the NumPy dtype of each column in the first row."""
+        with self._probe() as rows:
+            return [np.asarray(value).dtype for value in next(rows, ())]
+
+    def reset(self) -> None:
+        """Do nothing: every new iterator starts from the beginning."""
+
+    def set_init_step(self, init_step: int) -> None:
+        """Make new iterators resume after `init_step` rows (or batches), counted across epochs."""
+        self._init_step = arguments.integer("set_init_step", "init_step", init_step)
+
+    def get_init_step(self) -> int:
+        """Return the step at which new iterators start."""
+        return self._init_step
+
+    @property
+    def input_indexs(self) -> Any:
+        """A value that programs attach to a dataset, and that later stages inherit."""
+        return self.children[0].input_indexs if self._input_indexs == () and self.children else self._input_indexs
+
+    @input_indexs.setter
+    def input_indexs(self, value: Any) -> None:
+        self._input_indexs = value
+
+
+def _part_sizes(sizes: Any, total: int) -> list[int]:
+    sizes = arguments.sequence("split", "sizes", sizes)
+    if all(isinstance(size, Integral) for size in sizes):
+        counts = [arguments.integer("split", "sizes", size, 1) for size in sizes]
+    elif all(isinstance(size, float) and 0 < size <= 1 for size in sizes) and math.isclose(sum(sizes), 1, abs_tol=1e-5):
+        counts = [round(size * total) for size in sizes]
+        spare = total - sum(counts)  # rounding is made up for by the first part that can take it
+        if 0 not in counts and (able := [k for k, count in enumerate(counts) if count + spare > 0]):
+            counts[able[0]] += spare
+    else:
+        raise ValueError(f"split needs 'sizes' to be counts, or fractions that sum to 1, but got {sizes}.")
+    if 0 in counts or sum(counts) != total:
+        raise RuntimeError(f"split cannot divide {total} rows by {sizes}: the parts would have {counts} rows.")
+    return counts
+
+
+# The stages are subclasses of Dataset, so they can only be imported once it exists.
+from sporax._src.dataset import batching, mapping, stages  # noqa: E402

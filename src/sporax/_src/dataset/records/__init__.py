@@ -1,0 +1,1 @@
+"""The MindRecord and TFRecord file formats."""

@@ -1,0 +1,1 @@
+"""Where rows come from: Python objects, image sets, text and record files."""

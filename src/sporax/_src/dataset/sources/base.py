@@ -1,0 +1,183 @@
+"""The two kinds of source: those that can read any sample, and those that stream files."""
+
+import copy
+import glob
+import itertools
+import os
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core.checks import name_of, require_type
+from sporax._src.dataset import arguments, samplers
+from sporax._src.dataset.dataset import Dataset
+from sporax._src.dataset.rows import Row, positions
+from sporax._src.dataset.run import Parallelism, Run
+from sporax._src.dataset.samplers import Population, Sampler, Shuffle
+from sporax._src.dataset.stages import shuffled
+from sporax._src.dataset.tasks import Task
+
+__all__ = ["DatasetCache", "MappableDataset"]
+
+_SHUFFLE_BUFFER_ROWS = 10_000
+
+
+class DatasetCache:
+    """Names a session of MindSpore's cache server. Sporax has none and reads the data again, with the same result."""
+
+    def __init__(
+        self,
+        session_id: int,
+        size: int = 0,
+        spilling: bool = False,
+        hostname: str | None = None,
+        port: int | None = None,
+        num_connections: int | None = None,
+        prefetch_size: int | None = None,
+    ) -> None:
+        self.session_id = arguments.integer(self, "session_id", session_id)
+        self.size, self.spilling = size, spilling
+
+
+class MappableDataset(Dataset):
+    """A source that can read any sample by its index, so a sampler can choose among them."""
+
+    def __init__(self, columns: list[str], sampler: Sampler, parallelism: Parallelism | None = None) -> None:
+        """`parallelism` is None for samples that are already in memory."""
+        super().__init__()
+        self.column_names, self.sampler = columns, sampler
+        self._parallelism = parallelism
+        self._subset: np.ndarray | None = None
+
+    def _length(self) -> int:
+        raise NotImplementedError
+
+    def _read(self, index: int) -> Row:
+        raise NotImplementedError
+
+    def _task(self) -> Task:
+        return Task(type(self).__name__, self._read, items_are_indices=True)
+
+    def _labels(self, column: str) -> np.ndarray:
+        (k,) = positions("PKSampler", self.column_names, [column])
+        read = self._task().make_row
+        return np.array([read(index)[k].item() for index in range(self._length())])
+
+    def _population(self, seed: int = 0, shared_seed: int = 0) -> Population:
+        subset = self._subset
+        if subset is None:
+            return Population(self._length(), seed, shared_seed, self._labels)
+        return Population(len(subset), seed, shared_seed, lambda column: self._labels(column)[subset])
+
+    def _indices(self, run: Run, epoch: int) -> Iterator[int]:
+        indices = self.sampler._indices(self._population(run.order_seed_for(epoch), run.order_seed_for(epoch, True)))
+        return indices if self._subset is None else map(self._subset.item, indices)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        if self._parallelism is None:
+            return map(self._read, self._indices(run, epoch))
+        return run.apply(self, self._task(), self._parallelism, self._indices(run, epoch), epoch)
+
+    def _size(self) -> int | None:
+        return self.sampler._count(self._population())
+
+    def _part(self, positions: np.ndarray, seed: int) -> Dataset:
+        chosen = np.fromiter(self._indices(Run(self, seed), 0), int)
+        part = copy.copy(self)
+        part._subset, part.dataset_size = chosen[positions], None
+        is_shuffled = isinstance(self.sampler, samplers.RandomSampler) or getattr(self.sampler, "shuffle", False)
+        part.sampler = samplers.RandomSampler() if is_shuffled else samplers.SequentialSampler()
+        return part
+
+    def get_col_names(self) -> list[str]:
+        return list(self.column_names)
+
+    def use_sampler(self, new_sampler: Any) -> None:
+        """Replace the sampler."""
+        self.sampler, self.dataset_size = samplers.as_sampler("use_sampler", new_sampler), None
+
+    def add_sampler(self, new_sampler: Sampler) -> None:
+        """Sample again from what the present sampler chooses."""
+        require_type("add_sampler", "new_sampler", new_sampler, Sampler).add_child(self.sampler)
+        self.use_sampler(new_sampler)
+
+
+class FilesDataset(Dataset):
+    """A source that streams the records of several files, one file after another."""
+
+    def __init__(self, dataset_files: Any, num_samples: Any, shuffle: Any, num_shards: Any, shard_id: Any) -> None:
+        super().__init__()
+        self.dataset_files = find_files(self, dataset_files)
+        self.num_samples = arguments.optional_integer(self, "num_samples", num_samples) or None
+        self.num_shards, self.shard_id = samplers.shard(self, num_shards, shard_id)
+        self._shuffle = samplers.shuffle_mode(self, shuffle)
+        if self._shuffle is Shuffle.INFILE:
+            raise ValueError(f"{type(self).__name__} shuffles with Shuffle.GLOBAL or Shuffle.FILES, but got INFILE.")
+        self._has_equal_shards = True
+        self._counts: dict[Path, int] = {}
+
+    def _records(self, path: Path) -> Iterator[Any]:
+        """The records of a file, still unparsed where that is cheaper."""
+        raise NotImplementedError
+
+    def _parse(self, record: Any) -> Row:
+        raise NotImplementedError
+
+    def _count(self, path: Path) -> int:
+        if path not in self._counts:
+            self._counts[path] = sum(1 for _ in self._records(path))
+        return self._counts[path]
+
+    def _shard_size(self) -> int:
+        if self._has_equal_shards:
+            return -(-sum(map(self._count, self.dataset_files)) // self.num_shards)
+        return sum(map(self._count, self.dataset_files[self.shard_id :: self.num_shards]))
+
+    def _equal_shard(self, files: list[Path]) -> Iterator[Any]:
+        """A run of consecutive records, which wraps round to the first file."""
+        remaining = self._shard_size()
+        skip = remaining * self.shard_id
+        for path in itertools.cycle(files):
+            if remaining == 0:
+                return
+            if taken := min(max(self._count(path) - skip, 0), remaining):
+                yield from itertools.islice(self._records(path), skip, skip + taken)
+            skip, remaining = max(skip - self._count(path), 0), remaining - taken
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        cuts_files = self.num_shards > 1 and self._has_equal_shards
+        files = list(self.dataset_files) if cuts_files else self.dataset_files[self.shard_id :: self.num_shards]
+        if self._shuffle is not Shuffle.FALSE:
+            random.Random(run.order_seed_for(epoch, is_shared=cuts_files)).shuffle(files)
+        records = self._equal_shard(files) if cuts_files else itertools.chain.from_iterable(map(self._records, files))
+        records = itertools.islice(records, self.num_samples)
+        if self._shuffle is Shuffle.GLOBAL:
+            records = shuffled(records, _SHUFFLE_BUFFER_ROWS, run.order_seed_for(epoch))
+        return map(self._parse, records)
+
+    def _size(self) -> int:
+        size = self._shard_size()
+        return min(size, self.num_samples or size)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file is what a desktop or an archiver leaves beside data: `.DS_Store`, `._a.jpg`, `Thumbs.db`."""
+    return name.startswith(".") or name.lower() in ("thumbs.db", "desktop.ini", "__macosx")
+
+
+def find_files(who: object, patterns: Any) -> list[Path]:
+    """The files that paths or glob patterns name, sorted."""
+    listed = patterns if isinstance(patterns, list | tuple) else [patterns]
+    found = []
+    for pattern in arguments.sequence(who, "dataset_files", listed):
+        if (path := arguments.path(who, "dataset_files", pattern)).is_file():
+            found.append(path)
+            continue
+        matches = [Path(match).absolute() for match in glob.glob(os.fspath(pattern), recursive=True)]
+        if not (files := [match for match in matches if match.is_file() and not is_hidden(match.name)]):
+            raise ValueError(f"{name_of(who)} cannot find a file that matches '{pattern}'.")
+        found += files
+    return sorted(found)

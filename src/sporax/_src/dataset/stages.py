@@ -1,0 +1,284 @@
+"""Stages that choose, order and join rows or columns, without changing a value."""
+
+import builtins
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core.checks import require_type
+from sporax._src.dataset import arguments, randomness, samplers
+from sporax._src.dataset.dataset import Columns, Dataset
+from sporax._src.dataset.rows import Row, distinct, positions
+from sporax._src.dataset.run import Run
+
+__all__ = ["RepeatDataset", "ShuffleDataset", "ConcatDataset", "ZipDataset", "zip"]
+
+
+class Stage(Dataset):
+    """A dataset made from one other, by default with as many rows."""
+
+    def __init__(self, source: Dataset) -> None:
+        super().__init__([source])
+
+    @property
+    def _input(self) -> Dataset:
+        return self.children[0]
+
+    def _size(self) -> int | None:
+        return self._input.get_dataset_size()
+
+
+def shuffled(rows: Iterator[Row], buffer_size: int, seed: int) -> Iterator[Row]:
+    generator = random.Random(seed)
+    buffer = list(itertools.islice(rows, buffer_size))
+    if len(buffer) == buffer_size:
+        for row in rows:
+            slot = int(generator.random() * buffer_size)
+            yield buffer[slot]
+            buffer[slot] = row
+    generator.shuffle(buffer)
+    while buffer:
+        yield buffer.pop()
+
+
+class ShuffleDataset(Stage):
+    """The result of `Dataset.shuffle`."""
+
+    def __init__(self, source: Dataset, buffer_size: int) -> None:
+        super().__init__(source)
+        self.buffer_size = arguments.integer("shuffle", "buffer_size", buffer_size, 2)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        return shuffled(self._input._rows(run, epoch), self.buffer_size, run.order_seed_for(epoch))
+
+
+class RepeatDataset(Stage):
+    """The result of `Dataset.repeat`."""
+
+    def __init__(self, source: Dataset, count: int | None = None) -> None:
+        super().__init__(source)
+        self.count = -1 if count in (None, -1) else arguments.integer("repeat", "count", count, 1)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        passes = self.count if self.count > 0 else 2**31
+        for turn in range(passes):
+            rows = self._input._rows(run, epoch * passes + turn)
+            if (first := next(rows, None)) is None:
+                return
+            yield first
+            yield from rows
+
+    def _size(self) -> int:
+        return self._input.get_dataset_size() * abs(self.count)  # an endless repeat reports one pass, as in MindSpore
+
+    def get_repeat_count(self) -> int:
+        return self.count
+
+
+class RangeDataset(Stage):
+    """The result of `Dataset.take` and `Dataset.skip`."""
+
+    def __init__(self, source: Dataset, start: int, stop: int | None) -> None:
+        super().__init__(source)
+        self._start, self._stop = start, stop
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        return itertools.islice(self._input._rows(run, epoch), self._start, self._stop)
+
+    def _size(self) -> int | None:
+        if self._stop is None:
+            return max(0, self._input.get_dataset_size() - self._start)
+        if any(_may_be_endless(node) for node in self._input._nodes()):
+            return None
+        return min(self._input.get_dataset_size(), self._stop)
+
+
+def _may_be_endless(node: Dataset) -> bool:
+    if isinstance(node, RepeatDataset):
+        return node.count == -1
+    return not node.children and node.dataset_size is None and node._size() is None
+
+
+class PartDataset(Stage):
+    """One result of `Dataset.split`."""
+
+    def __init__(self, source: Dataset, kept: np.ndarray, seed: int) -> None:
+        super().__init__(source)
+        self._kept, self._seed = frozenset(kept.tolist()), seed
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        # Every part must see its input in the same order at every epoch, or a shuffle in it would mix the parts.
+        rows = itertools.islice(self._input._rows(run.with_fixed_order(self._seed), epoch), max(self._kept) + 1)
+        return (row for position, row in enumerate(rows) if position in self._kept)
+
+    def _size(self) -> int:
+        return len(self._kept)
+
+
+class FilterDataset(Stage):
+    """The result of `Dataset.filter`."""
+
+    def __init__(self, source: Dataset, predicate: Callable[..., Any], input_columns: Columns | None) -> None:
+        super().__init__(source)
+        self.predicate = arguments.function("filter", "predicate", predicate)
+        self.input_columns = arguments.optional_column_names("filter", "input_columns", input_columns)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        columns = self.get_col_names()
+        inputs = positions("filter", columns, self.input_columns or columns)
+        for position, row in enumerate(self._input._rows(run, epoch)):
+            try:
+                is_kept = bool(self.predicate(*(row[k] for k in inputs)))
+            except Exception as error:
+                error.add_note(f"Raised by filter at sample {position}.")
+                raise
+            if is_kept:
+                yield row
+
+    def _size(self) -> None:
+        return None
+
+
+class FlatMapDataset(Stage):
+    """The result of `Dataset.flat_map`."""
+
+    def __init__(self, source: Dataset, func: Callable[..., Dataset]) -> None:
+        super().__init__(source)
+        self.func = arguments.function("flat_map", "func", func)
+        self._columns: list[str] | None = None
+
+    def _expand(self, row: Row) -> Dataset:
+        return require_type("flat_map", "the result of func", self.func(*row), Dataset)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        columns = self.get_col_names()
+        for position, row in enumerate(self._input._rows(run, epoch)):
+            part = self._expand(row)
+            _require_same_columns("flat_map", columns, part)
+            with closing(run.for_dataset(part)) as inner:
+                yield from part._rows(inner, randomness.mix(epoch, position))
+
+    def _size(self) -> None:
+        return None
+
+    def get_col_names(self) -> list[str]:
+        if self._columns is None:
+            with self._input._probe() as rows:
+                first = next(rows, None)
+            self._columns = [] if first is None else self._expand(first).get_col_names()
+        return list(self._columns)
+
+
+class ProjectDataset(Stage):
+    """The result of `Dataset.project`."""
+
+    def __init__(self, source: Dataset, columns: Columns) -> None:
+        super().__init__(source)
+        self.columns = arguments.column_names("project", "columns", columns)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        kept = positions("project", self._input.get_col_names(), self.columns)
+        return (tuple([row[k] for k in kept]) for row in self._input._rows(run, epoch))
+
+    def get_col_names(self) -> list[str]:
+        return list(self.columns)
+
+    def get_init_step(self) -> int:
+        return self._init_step or self._input.get_init_step()
+
+
+class RenameDataset(Stage):
+    """The result of `Dataset.rename`."""
+
+    def __init__(self, source: Dataset, input_columns: Columns, output_columns: Columns) -> None:
+        super().__init__(source)
+        old = arguments.column_names("rename", "input_columns", input_columns)
+        new = arguments.column_names("rename", "output_columns", output_columns)
+        if len(old) != len(new):
+            raise ValueError(f"rename needs one new name for each old one, but got {new} for {old}.")
+        self._new_names = dict(builtins.zip(old, new, strict=True))
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        return self._input._rows(run, epoch)
+
+    def get_col_names(self) -> list[str]:
+        columns = self._input.get_col_names()
+        positions("rename", columns, list(self._new_names))
+        return distinct("rename", [self._new_names.get(name, name) for name in columns])
+
+
+class ZipDataset(Dataset):
+    """The result of `Dataset.zip`."""
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        parts = builtins.zip(*(child._rows(run, epoch) for child in self.children), strict=False)
+        return (sum(rows, ()) for rows in parts)
+
+    def _size(self) -> int | None:
+        if any(_may_be_endless(node) for node in self._nodes()):
+            return None
+        return min(child.get_dataset_size() for child in self.children)
+
+    def get_col_names(self) -> list[str]:
+        return distinct("zip", [name for child in self.children for name in child.get_col_names()])
+
+
+class ConcatDataset(Dataset):
+    """The result of `Dataset.concat`."""
+
+    _sampler: samplers.DistributedSampler | samplers.RandomSampler | None = None
+
+    def use_sampler(self, sampler: samplers.DistributedSampler | samplers.RandomSampler) -> None:
+        """Shard the joined rows with a DistributedSampler, or interleave the parts with a RandomSampler."""
+        if not isinstance(sampler, samplers.DistributedSampler | samplers.RandomSampler):
+            raise TypeError(f"concat can use a DistributedSampler or a RandomSampler, but got {sampler!r}.")
+        if sampler.num_samples or getattr(sampler, "shuffle", False) or getattr(sampler, "replacement", False):
+            raise ValueError(
+                "concat needs a sampler without num_samples or replacement, and shards with shuffle=False."
+            )
+        self._sampler = sampler
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        if isinstance(self._sampler, samplers.RandomSampler):
+            parts = [child._rows(run, epoch) for child in self.children]
+            turns = np.repeat(np.arange(len(parts)), [child.get_dataset_size() for child in self.children])
+            order = np.random.default_rng(run.order_seed_for(epoch)).permutation(turns)
+            return (row for turn in order for row in itertools.islice(parts[turn], 1))
+        rows = itertools.chain.from_iterable(child._rows(run, epoch) for child in self.children)
+        return itertools.islice(rows, self._shard.start, None, self._shard.step)
+
+    @property
+    def _shard(self) -> slice:
+        if isinstance(self._sampler, samplers.DistributedSampler):
+            return slice(self._sampler.shard_id, None, self._sampler.num_shards)
+        return slice(None)
+
+    def _size(self) -> int:
+        return len(range(sum(child.get_dataset_size() for child in self.children))[self._shard])
+
+    def get_col_names(self) -> list[str]:
+        columns = self.children[0].get_col_names()
+        for child in self.children[1:]:
+            _require_same_columns("concat", columns, child)
+        return columns
+
+
+def _require_same_columns(who: str, columns: list[str], dataset: Dataset) -> None:
+    if (found := dataset.get_col_names()) != columns:
+        raise RuntimeError(f"{who} needs the same columns in the same order, but got {columns} and {found}.")
+
+
+def several(who: str, datasets: Any) -> list[Dataset]:
+    listed = [datasets] if isinstance(datasets, Dataset) else arguments.sequence(who, "datasets", datasets)
+    return [require_type(who, "datasets", dataset, Dataset) for dataset in listed]
+
+
+def zip(datasets: Sequence[Dataset]) -> Dataset:
+    """Put the columns of several datasets side by side, for as many rows as the shortest has."""
+    if len(several("zip", arguments.sequence("zip", "datasets", datasets))) < 2:
+        raise ValueError("zip needs two datasets or more, but got one.")
+    return ZipDataset(datasets)

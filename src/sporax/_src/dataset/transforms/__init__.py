@@ -1,0 +1,1 @@
+"""Transforms of any column, and what all transforms share."""

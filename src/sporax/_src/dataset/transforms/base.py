@@ -1,0 +1,125 @@
+"""What every transform shares, and the transforms that combine others."""
+
+import functools
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sporax._src.core.checks import require_number
+from sporax._src.dataset import arguments, randomness
+from sporax._src.dataset.rows import as_value
+
+__all__ = ["TensorOperation", "PyTensorOperation", "Compose", "RandomApply", "RandomChoice", "RandomOrder"]
+
+Operation = Callable[..., Any]
+
+
+class TensorOperation:
+    """A transform. Pass it to `Dataset.map`, or call it on a value. A subclass of your own defines `__call__`."""
+
+    # The rank from which a value can be stacked with others and transformed in one call, if there is one.
+    _stacks_from_rank: ClassVar[Any] = None
+
+    def __call__(self, *values: Any) -> Any:
+        """Transform one value for each input column. Several results come as a tuple."""
+        return self._apply(*[value if isinstance(value, np.ndarray) else as_value(value) for value in values])
+
+    def _apply(self, *values: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a __call__ method.")
+
+    @property
+    def _random(self) -> random.Random:
+        return randomness.stream(type(self).__name__)
+
+    def _numpy_random(self) -> np.random.Generator:
+        return np.random.default_rng(self._random.getrandbits(64))
+
+    def _refuse(self, needs: str, value: Any) -> RuntimeError:
+        got = f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else repr(value)
+        return RuntimeError(f"{type(self).__name__} needs {needs}, but got {got}.")
+
+
+class PyTensorOperation(TensorOperation):
+    """A base for transforms written in Python: define `__call__`, or `_execute_py`."""
+
+    def __call__(self, *values: Any) -> Any:
+        return self._execute_py(*values)
+
+    def _execute_py(self, *values: Any) -> Any:
+        return self._apply(*values)
+
+
+def is_built_in(operation: Any) -> bool:
+    """Whether an operation runs none of the user's code, and so is safe in any thread."""
+    if not isinstance(operation, TensorOperation) or not type(operation).__call__.__module__.startswith("sporax."):
+        return False
+    if isinstance(operation, Combination):
+        return all(map(is_built_in, operation.transforms))
+    return not isinstance(operation, PyTensorOperation)
+
+
+def through(operations: Sequence[Operation], values: Sequence[Any]) -> Sequence[Any]:
+    for operation in operations:
+        result = operation(*values)
+        values = result if isinstance(result, tuple) else (result,)
+    return values
+
+
+class Combination(TensorOperation):
+    """Applies some of a list of transforms or functions, each to the results of the one before."""
+
+    def __init__(self, transforms: Sequence[Operation]) -> None:
+        self.transforms: list[Any] = _checked(self, transforms)
+
+    def _chosen(self) -> Sequence[Operation]:
+        return self.transforms
+
+    def __call__(self, *values: Any) -> Any:
+        results = through(self._chosen(), values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _checked(who: object, transforms: Any) -> list[Operation]:
+    return [arguments.function(who, "transforms", each) for each in arguments.sequence(who, "transforms", transforms)]
+
+
+class Compose(Combination):
+    """Apply transforms in order."""
+
+
+class RandomApply(Combination):
+    """Apply all the transforms with probability `prob`, and otherwise none."""
+
+    def __init__(self, transforms: Sequence[Operation], prob: float = 0.5) -> None:
+        super().__init__(transforms)
+        self.prob = require_number(self, "prob", prob, 0, 1)
+
+    def _chosen(self) -> Sequence[Operation]:
+        return self.transforms if self._random.random() < self.prob else ()
+
+
+class RandomChoice(Combination):
+    """Apply one of the transforms, chosen at random."""
+
+    def _chosen(self) -> Sequence[Operation]:
+        return [self._random.choice(self.transforms)]
+
+
+class RandomOrder(Combination):
+    """Apply all the transforms in a random order."""
+
+    def _chosen(self) -> Sequence[Operation]:
+        return self._random.sample(self.transforms, len(self.transforms))
+
+
+def check_random_transform_ops(constructor: Callable[..., None]) -> Callable[..., None]:
+    """Decorate the constructor of your own combination, to check the list of transforms that it takes first."""
+
+    @functools.wraps(constructor)
+    def checked(self: Any, transforms: Any, *args: Any, **kwargs: Any) -> None:
+        _checked(self, transforms)
+        constructor(self, transforms, *args, **kwargs)
+
+    return checked

@@ -1,0 +1,436 @@
+"""Transforms that resize, crop, pad, flip and warp."""
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+from numbers import Integral, Real
+from typing import Any
+
+from sporax._src.core.checks import require_number, require_type
+from sporax._src.dataset import arguments
+from sporax._src.dataset.vision import geometry
+from sporax._src.dataset.vision.base import (
+    Border,
+    Colour,
+    ImageTransform,
+    Inter,
+    Picture,
+    Sometimes,
+    colour_of,
+    get_image_size,
+    is_pil,
+    size_of,
+)
+from sporax._src.dataset.vision.files import decode, require_encoded
+
+__all__ = [
+    "Resize",
+    "RandomResize",
+    "Crop",
+    "CenterCrop",
+    "RandomCrop",
+    "ResizedCrop",
+    "RandomResizedCrop",
+    "RandomCropDecodeResize",
+    "FiveCrop",
+    "TenCrop",
+    "SliceMode",
+    "SlicePatches",
+    "Pad",
+    "HorizontalFlip",
+    "VerticalFlip",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+    "Rotate",
+    "RandomRotation",
+    "Affine",
+    "RandomAffine",
+    "Perspective",
+    "RandomPerspective",
+]
+
+Size = int | Sequence[int]
+Range = Sequence[float]
+_BLACK = (0, 0, 0)
+
+
+class Resize(ImageTransform):
+    """Resize to (height, width), or give the shorter side the length `size` and keep the proportions."""
+
+    _stacks_from_rank = 3
+
+    def __init__(self, size: Size, interpolation: Inter = Inter.LINEAR) -> None:
+        if isinstance(size, list | tuple) and len(size) == 1:
+            (size,) = size
+        self.size = size_of(self, size)[0] if isinstance(size, Integral) else size_of(self, size)
+        self.interpolation = require_type(self, "interpolation", interpolation, Inter)
+
+    def _target(self, image: Picture) -> Sequence[int]:
+        if not isinstance(self.size, int):
+            return self.size
+        lengths = get_image_size(image)
+        return [length * self.size // min(lengths) for length in lengths]
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.resize(image, self._target(image), self.interpolation)
+
+
+class RandomResize(Resize):
+    """Resize with an interpolation chosen at random."""
+
+    _stacks_from_rank = None  # type: ignore[assignment]
+
+    def __init__(self, size: Size) -> None:
+        super().__init__(size)
+
+    def _transform(self, image: Picture) -> Picture:
+        interpolation = self._random.choice([Inter.NEAREST, Inter.LINEAR, Inter.CUBIC, Inter.AREA])
+        return geometry.resize(image, self._target(image), interpolation)
+
+
+class Crop(ImageTransform):
+    """Cut out `size` from the top left corner `coordinates`, which is (y, x)."""
+
+    def __init__(self, coordinates: Sequence[int], size: Size) -> None:
+        corner = arguments.sequence(self, "coordinates", coordinates, [2])
+        self.coordinates = [arguments.integer(self, "coordinates", each) for each in corner]
+        self.size = size_of(self, size)
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.crop(image, *self.coordinates, *self.size)
+
+
+class CenterCrop(ImageTransform):
+    """Cut out the middle. A smaller image is padded with zeros first."""
+
+    def __init__(self, size: Size) -> None:
+        self.size = size_of(self, size)
+
+    def _transform(self, image: Picture) -> Picture:
+        spare = [have - want for have, want in zip(get_image_size(image), self.size, strict=True)]
+        if is_pil(image):  # Pillow pads a crop by itself, and MindSpore rounds differently for it
+            top, left = (round(length / 2) for length in spare)
+            return image.crop((left, top, left + self.size[1], top + self.size[0]))
+        if min(spare) < 0:
+            tall, wide = (max(0, -length) for length in spare)
+            image = geometry.pad(
+                image, (wide - wide // 2, tall - tall // 2, wide // 2, tall // 2), _BLACK, Border.CONSTANT
+            )
+        return geometry.crop(image, max(0, spare[0]) // 2, max(0, spare[1]) // 2, *self.size)
+
+
+class Pad(ImageTransform):
+    """Pad all sides by an int, by (left and right, top and bottom), or by (left, top, right, bottom)."""
+
+    def __init__(self, padding: Size, fill_value: Colour = 0, padding_mode: Border = Border.CONSTANT) -> None:
+        sides = [padding] if isinstance(padding, Integral) else arguments.sequence(self, "padding", padding, [2, 4])
+        self.padding = [arguments.integer(self, "padding", side) for side in sides * (4 // len(sides))]
+        self.fill_value = colour_of(self, fill_value)
+        self.padding_mode = Border(padding_mode)
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.pad(image, self.padding, self.fill_value, self.padding_mode)
+
+
+class RandomCrop(Pad):
+    """Pad as `Pad` does, then cut out `size` at a random place."""
+
+    def __init__(
+        self,
+        size: Size,
+        padding: Size | None = None,
+        pad_if_needed: bool = False,
+        fill_value: Colour = 0,
+        padding_mode: Border = Border.CONSTANT,
+    ) -> None:
+        super().__init__(0 if padding is None else padding, fill_value, padding_mode)
+        self.size, self.pad_if_needed = size_of(self, size), pad_if_needed
+
+    def _transform(self, image: Picture) -> Picture:
+        if any(self.padding):
+            image = super()._transform(image)
+        tall, wide = (have - want for have, want in zip(get_image_size(image), self.size, strict=True))
+        if self.pad_if_needed and min(tall, wide) < 0:
+            image = geometry.pad(image, [max(0, -wide), max(0, -tall)] * 2, self.fill_value, self.padding_mode)
+            tall, wide = abs(tall), abs(wide)
+        top, left = self._random.randint(0, max(0, tall)), self._random.randint(0, max(0, wide))
+        return geometry.crop(image, top, left, *self.size)
+
+
+class ResizedCrop(Resize):
+    """Cut out a box and resize it as `Resize` does."""
+
+    def __init__(
+        self, top: int, left: int, height: int, width: int, size: Size, interpolation: Inter = Inter.BILINEAR
+    ) -> None:
+        super().__init__(size, interpolation)
+        self._crop = Crop((top, left), (height, width))
+
+    def _transform(self, image: Picture) -> Picture:
+        return super()._transform(self._crop._transform(image))
+
+
+class RandomResizedCrop(ImageTransform):
+    """Cut out a box with a random share of the area and a random width-to-height ratio, and resize it."""
+
+    def __init__(
+        self,
+        size: Size,
+        scale: Range = (0.08, 1.0),
+        ratio: Range = (3 / 4, 4 / 3),
+        interpolation: Inter = Inter.BILINEAR,
+        max_attempts: int = 10,
+    ) -> None:
+        self.size = size_of(self, size)
+        self.scale, self.ratio = (
+            arguments.interval(self, "scale", scale, 0),
+            arguments.interval(self, "ratio", ratio, 0),
+        )
+        arguments.positive(self, "ratio", self.ratio[0])
+        self.interpolation = require_type(self, "interpolation", interpolation, Inter)
+        self.max_attempts = arguments.integer(self, "max_attempts", max_attempts, 1)
+
+    def _box(self, full_height: int, full_width: int) -> tuple[int, int, int, int]:
+        generator, (narrowest, widest) = self._random, self.ratio
+        for _ in range(self.max_attempts):
+            area = full_height * full_width * generator.uniform(*self.scale)
+            ratio = math.exp(generator.uniform(math.log(narrowest), math.log(widest)))
+            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < height <= full_height and 0 < width <= full_width:
+                return (
+                    generator.randint(0, full_height - height),
+                    generator.randint(0, full_width - width),
+                    height,
+                    width,
+                )
+        height = max(1, min(full_height, round(full_width / narrowest)))
+        width = max(1, min(full_width, round(full_height * widest)))
+        return (full_height - height) // 2, (full_width - width) // 2, height, width
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.resize(
+            geometry.window(image, *self._box(*get_image_size(image))), self.size, self.interpolation
+        )
+
+
+class RandomCropDecodeResize(RandomResizedCrop):
+    """`Decode`, then `RandomResizedCrop`."""
+
+    def _check(self, image: Any) -> None:
+        require_encoded(self, image)
+
+    def _transform(self, image: Any) -> Picture:
+        return super()._transform(decode(image))
+
+
+class FiveCrop(CenterCrop):
+    """Cut out the four corners and the middle."""
+
+    def _transform(self, image: Picture) -> tuple[Picture, ...]:
+        tall, wide = (max(0, have - want) for have, want in zip(get_image_size(image), self.size, strict=True))
+        corners = [geometry.crop(image, top, left, *self.size) for top in (0, tall) for left in (0, wide)]
+        return *corners, super()._transform(image)
+
+
+class TenCrop(FiveCrop):
+    """`FiveCrop` of the image, then of its mirror image."""
+
+    def __init__(self, size: Size, use_vertical_flip: bool = False) -> None:
+        super().__init__(size)
+        self.use_vertical_flip = use_vertical_flip
+
+    def _transform(self, image: Picture) -> tuple[Picture, ...]:
+        return super()._transform(image) + super()._transform(geometry.flip(image, not self.use_vertical_flip))
+
+
+class SliceMode(IntEnum):
+    """What `SlicePatches` does with an image that does not divide evenly."""
+
+    PAD = 0
+    DROP = 1
+
+
+class SlicePatches(ImageTransform):
+    """Cut the image into a grid of patches, each a column of its own, row by row."""
+
+    _takes_pil = False
+
+    def __init__(
+        self, num_height: int = 1, num_width: int = 1, slice_mode: SliceMode = SliceMode.PAD, fill_value: int = 0
+    ) -> None:
+        self.num_height = arguments.integer(self, "num_height", num_height, 1)
+        self.num_width = arguments.integer(self, "num_width", num_width, 1)
+        self.slice_mode = require_type(self, "slice_mode", slice_mode, SliceMode)
+        self.fill_value = colour_of(self, fill_value)
+
+    def _transform(self, image: Picture) -> Any:
+        height, width = get_image_size(image)
+        if self.num_height > height or self.num_width > width:
+            raise self._refuse(f"at least {self.num_height}x{self.num_width} pixels", image)
+        if self.slice_mode is SliceMode.PAD:
+            padding = (0, 0, -width % self.num_width, -height % self.num_height)
+            image = geometry.pad(image, padding, self.fill_value, Border.CONSTANT)
+            height, width = get_image_size(image)
+        tall, wide = height // self.num_height, width // self.num_width
+        corners = [(row * tall, column * wide) for row in range(self.num_height) for column in range(self.num_width)]
+        patches = tuple(geometry.crop(image, top, left, tall, wide) for top, left in corners)
+        return patches if len(patches) > 1 else patches[0]
+
+
+class HorizontalFlip(ImageTransform):
+    """Mirror left and right."""
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.flip(image, True)
+
+
+class VerticalFlip(ImageTransform):
+    """Mirror top and bottom."""
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.flip(image, False)
+
+
+class RandomHorizontalFlip(Sometimes, HorizontalFlip):
+    """Mirror left and right with probability `prob`."""
+
+
+class RandomVerticalFlip(Sometimes, VerticalFlip):
+    """Mirror top and bottom with probability `prob`."""
+
+
+def _either_way(who: object, name: str, value: Any) -> tuple[float, float]:
+    """Read (min, max), or a number that means as far in both directions."""
+    if isinstance(value, Real):
+        limit = require_number(who, name, value, 0)
+        return -limit, limit
+    return arguments.interval(who, name, value)
+
+
+class RandomRotation(ImageTransform):
+    """Rotate anticlockwise by a random angle: within (min, max), or up to `degrees` either way."""
+
+    def __init__(
+        self,
+        degrees: float | Range,
+        resample: Inter = Inter.NEAREST,
+        expand: bool = False,
+        center: Range | None = None,
+        fill_value: Colour = 0,
+    ) -> None:
+        self.degrees = _either_way(self, "degrees", degrees)
+        self.resample = require_type(self, "resample", resample, Inter)
+        self.center = None if center is None else tuple(arguments.sequence(self, "center", center, [2]))
+        self.expand, self.fill_value = expand, colour_of(self, fill_value)
+
+    def _transform(self, image: Picture) -> Picture:
+        degrees = self._random.uniform(*self.degrees)
+        return geometry.rotate(image, degrees, self.resample, self.expand, self.center, self.fill_value)
+
+
+class Rotate(RandomRotation):
+    """Rotate anticlockwise by `degrees`."""
+
+    def __init__(
+        self,
+        degrees: float,
+        resample: Inter = Inter.NEAREST,
+        expand: bool = False,
+        center: Range | None = None,
+        fill_value: Colour = 0,
+    ) -> None:
+        super().__init__((degrees, degrees), resample, expand, center, fill_value)
+
+
+class RandomAffine(ImageTransform):
+    """Rotate, shift, scale and shear at random.
+
+    `translate` (in shares of the size) and `shear` (in degrees) are (x_min, x_max) or (x_min, x_max, y_min, y_max).
+    """
+
+    def __init__(
+        self,
+        degrees: float | Range,
+        translate: Range | None = None,
+        scale: Range | None = None,
+        shear: float | Range | None = None,
+        resample: Inter = Inter.NEAREST,
+        fill_value: Colour = 0,
+    ) -> None:
+        self.degrees = _either_way(self, "degrees", degrees)
+        self.translate = self._two_ranges("translate", translate, limit=1)
+        self.scale = (1.0, 1.0) if scale is None else arguments.interval(self, "scale", scale, 0)
+        arguments.positive(self, "scale", self.scale[1])
+        self.shear = self._two_ranges(
+            "shear", _either_way(self, "shear", shear) if isinstance(shear, Real) else shear, 180
+        )
+        self.resample = require_type(self, "resample", resample, Inter)
+        self.fill_value = colour_of(self, fill_value)
+
+    def _two_ranges(self, name: str, value: Any, limit: float) -> list[tuple[float, float]]:
+        given = [] if value is None else arguments.sequence(self, name, value, [2, 4])
+        ends = [require_number(self, name, end, -limit, limit) for end in given] + [0.0] * (4 - len(given))
+        return [(ends[0], ends[1]), (ends[2], ends[3])]
+
+    def _transform(self, image: Picture) -> Picture:
+        draw, lengths = self._random.uniform, get_image_size(image)[::-1]
+        shift = [draw(*ends) * length for ends, length in zip(self.translate, lengths, strict=True)]
+        if is_pil(image):
+            shift = [round(pixels) for pixels in shift]
+        shear = [draw(*ends) for ends in self.shear]
+        return geometry.affine(
+            image, draw(*self.degrees), shift, draw(*self.scale), shear, self.resample, self.fill_value
+        )
+
+
+class Affine(RandomAffine):
+    """Rotate, shift by (x, y) shares of the size, scale, and shear by x or (x, y) degrees."""
+
+    def __init__(
+        self,
+        degrees: float,
+        translate: Range,
+        scale: float,
+        shear: float | Range,
+        resample: Inter = Inter.NEAREST,
+        fill_value: Colour = 0,
+    ) -> None:
+        right, down = arguments.sequence(self, "translate", translate, [2])
+        along, across = [shear, 0] if isinstance(shear, Real) else arguments.sequence(self, "shear", shear, [2])
+        shifts, shears = (right, right, down, down), (along, along, across, across)
+        super().__init__((degrees, degrees), shifts, (scale, scale), shears, resample, fill_value)
+
+
+class Perspective(ImageTransform):
+    """Warp so that four (x, y) `start_points` move to `end_points`."""
+
+    def __init__(
+        self, start_points: Sequence[Range], end_points: Sequence[Range], interpolation: Inter = Inter.BILINEAR
+    ) -> None:
+        self.start_points = arguments.sequence(self, "start_points", start_points, [4])
+        self.end_points = arguments.sequence(self, "end_points", end_points, [4])
+        self.interpolation = require_type(self, "interpolation", interpolation, Inter)
+
+    def _transform(self, image: Picture) -> Picture:
+        return geometry.perspective(image, self.start_points, self.end_points, self.interpolation)
+
+
+class RandomPerspective(ImageTransform):
+    """With probability `prob`, pull each corner inwards by up to `distortion_scale` of half the size."""
+
+    def __init__(self, distortion_scale: float = 0.5, prob: float = 0.5, interpolation: Inter = Inter.BICUBIC) -> None:
+        self.distortion_scale = require_number(self, "distortion_scale", distortion_scale, 0, 1)
+        self.prob = require_number(self, "prob", prob, 0, 1)
+        self.interpolation = require_type(self, "interpolation", interpolation, Inter)
+
+    def _transform(self, image: Picture) -> Picture:
+        if self._random.random() >= self.prob:
+            return image
+        height, width = get_image_size(image)
+
+        def inwards(place: int, length: int) -> int:
+            return abs(place - self._random.randint(0, int(self.distortion_scale * length / 2)))
+
+        corners = [(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)]
+        moved = [(inwards(x, width), inwards(y, height)) for x, y in corners]
+        return geometry.perspective(image, corners, moved, self.interpolation)

@@ -1,0 +1,3 @@
+"""Settings shared by every data pipeline."""
+
+from sporax._src.dataset.config import *

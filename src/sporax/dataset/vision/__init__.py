@@ -1,0 +1,6 @@
+"""Transforms for images."""
+
+from sporax._src.dataset.vision.base import *
+from sporax._src.dataset.vision.files import *
+from sporax._src.dataset.vision.spatial import *
+from sporax._src.dataset.vision.values import *
