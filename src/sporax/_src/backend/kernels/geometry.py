@@ -14,6 +14,11 @@ class Geometry:
     dilation: tuple[int, ...]
     groups: int
 
+    @property
+    def before(self) -> Shape:
+        """The padding in front of each spatial axis."""
+        return tuple(before for before, _ in self.padding)
+
     def output_size(self, size: Shape, kernel: Shape) -> Shape:
         """The spatial shape that a kernel of this spatial shape makes of an input of this one."""
         return tuple(

@@ -1,11 +1,19 @@
 """Max and sum pooling of channels-last activations."""
 
+import functools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from sporax._src.backend.kernels import windows
+from sporax._src.backend.kernels.geometry import Geometry, Shape
+
+_MOST_TAPS = 9
 
 
 @dataclass(frozen=True)
@@ -16,31 +24,72 @@ class Window:
     strides: tuple[int, ...]
     padding: tuple[tuple[int, int], ...]
 
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.strides, self.padding, (1,) * len(self.size), 1)
 
-def _reduce(x, initial, combine, window):
+
+def _reduce(x: Array, initial: float, combine: Callable[[Array, Array], Array], window: Window) -> Array:
+    padding = (0, 0), *window.padding, (0, 0)
     return lax.reduce_window(
-        x,
-        np.array(initial, x.dtype),
-        combine,
-        (1, *window.size, 1),
-        (1, *window.strides, 1),
-        ((0, 0), *window.padding, (0, 0)),
+        x, np.array(initial, x.dtype), combine, (1, *window.size, 1), (1, *window.strides, 1), padding
     )
 
 
+def _is_small_2d(x_shape: Shape, window: Window) -> bool:
+    size = window.geometry.output_size(x_shape[1:-1], window.size)
+    return len(size) == 2 and math.prod(window.size) <= _MOST_TAPS and 0 not in (*x_shape, *size)
+
+
+def _lowest(dtype: np.dtype) -> float:
+    return -np.inf if jnp.issubdtype(dtype, jnp.floating) else jnp.iinfo(dtype).min
+
+
+def _spread(dout: Array, x_shape: Shape, window: Window, winners: Array | None = None) -> Array:
+    """Give each output's gradient to its window's winning tap, or to all its taps."""
+    geometry = window.geometry
+    # Numbered from 1, so that 0 marks what `split_phases` adds to the window.
+    numbers = windows.split_phases(
+        jnp.arange(1, math.prod(window.size) + 1, dtype=np.int32).reshape(window.size), window.strides
+    )
+    steps = numbers.shape[0], numbers.shape[2]
+    moves = windows.phase_geometry(x_shape, dout.shape, steps, geometry)
+    gradients = windows.taps(dout, steps, moves)
+    winning = None if winners is None else windows.taps(winners, steps, moves)
+    shares = []
+    for tap, (i, j) in enumerate(np.ndindex(steps)):
+        number = numbers[i, :, None, j, :, None]
+        chosen = number > 0 if winning is None else number == winning[tap][:, :, None, :, None] + 1
+        shares.append(jnp.where(chosen, gradients[tap][:, :, None, :, None], 0))
+    return windows.merge_phases(windows.add_all(shares), x_shape, geometry)
+
+
 def max_pool(x: Array, window: Window, tuned: bool) -> Array:
-    return _reduce(x, -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min, lax.max, window)
+    """The largest value in each window. XLA's own kernel is used, tuned or not."""
+    return _reduce(x, _lowest(x.dtype), lax.max, window)
 
 
 def max_pool_gradient(x: Array, out: Array, dout: Array, window: Window, tuned: bool) -> Array:
-    return jax.vjp(lambda x: max_pool(x, window, False), x)[1](dout)[0]
+    """The gradient of `max_pool`. Of equal values, the first in the window gets all of it."""
+    if not (tuned and _is_small_2d(x.shape, window)):
+        return jax.vjp(lambda x: max_pool(x, window, False), x)[1](dout)[0]
+    taps = windows.taps(x, window.size, window.geometry, np.nan)  # Padding equals nothing, so it never wins.
+    last = jnp.full(out.shape, len(taps) - 1, np.int32)
+    winners = functools.reduce(
+        lambda later, tap: jnp.where(taps[tap] == out, np.int32(tap), later), reversed(range(len(taps) - 1)), last
+    )
+    return _spread(dout, x.shape, window, lax.optimization_barrier(winners))
 
 
 def sum_pool(x: Array, window: Window, tuned: bool) -> Array:
-    return _reduce(x, 0, lax.add, window)
+    """The sum of each window, accumulated in at least float32. XLA's own kernel is used, tuned or not."""
+    wide = x.astype(np.float32) if x.dtype in (jnp.float16, jnp.bfloat16) else x
+    return _reduce(wide, 0, lax.add, window).astype(x.dtype)
 
 
-def sum_pool_gradient(dout: Array, x_shape: tuple[int, ...], window: Window, tuned: bool) -> Array:
-    return jax.linear_transpose(lambda x: sum_pool(x, window, tuned), jax.ShapeDtypeStruct(x_shape, dout.dtype))(dout)[
-        0
-    ]
+def sum_pool_gradient(dout: Array, x_shape: Shape, window: Window, tuned: bool) -> Array:
+    """The gradient of `sum_pool`."""
+    if tuned and _is_small_2d(x_shape, window):
+        return _spread(dout, x_shape, window)
+    x = jax.ShapeDtypeStruct(x_shape, dout.dtype)
+    return jax.linear_transpose(lambda x: sum_pool(x, window, False), x)(dout)[0]

@@ -17,7 +17,7 @@ def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, Ar
 
     Returns the hidden and cell state of every step, and the gates before their activations.
     """
-    recurrent = w_hh.T
+    recurrent = lax.optimization_barrier(w_hh.T)
 
     def step(state: State, inputs: Array) -> tuple[State, tuple[Array, Array, Array]]:
         h, c = state
@@ -51,4 +51,4 @@ def lstm_gradient(
 
     zeros = jnp.zeros_like(h0), jnp.zeros_like(c0)
     (dh0, dc0), dgates = lax.scan(step, zeros, (gates, before(c0, cs), cs, dhs, dcs), reverse=True)
-    return dgates, dh0, dc0, jnp.tensordot(dgates, before(h0, hs), ((0, 1), (0, 1)))
+    return dgates, dh0, dc0, lax.collapse(dgates, 0, 2).T @ lax.collapse(before(h0, hs), 0, 2)
