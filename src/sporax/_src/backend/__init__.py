@@ -1,0 +1,10 @@
+"""Running operators and graphs on XLA. Importing this starts no device."""
+
+import jax
+
+from sporax._src.backend import eager
+from sporax._src.core.dispatch import use_runtime
+
+# MindSpore keeps float64 and int64, and we apply its promotion rules ourselves.
+jax.config.update("jax_enable_x64", True)
+use_runtime(eager)

@@ -1,0 +1,8 @@
+"""`python -m sporax`."""
+
+import sys
+
+from sporax._src.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

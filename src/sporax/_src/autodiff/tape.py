@@ -1,0 +1,115 @@
+"""Reverse-mode differentiation. One tape serves eager code and capture, because a gradient is made of operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from sporax._src.autodiff.kernel_gradient import kernel_gradients
+from sporax._src.core.handle import as_tensor, read, wrap
+from sporax._src.core.ir import Node, Value
+from sporax._src.core.primitive import Gradient
+from sporax._src.core.state import changed, state
+from sporax._src.core.tensor import Tensor
+from sporax._src.ops.creation import zeros_like
+from sporax._src.ops.reduction import sum_to
+
+
+class Tape:
+    """Notes the operators that depend on some tensors, while it is active, and then runs them backward.
+
+    Tapes nest: the backward pass of an inner one is noted on those around it.
+    """
+
+    def __init__(self, sources: Iterable[Tensor]) -> None:
+        self.sources = [read(source) for source in sources]
+        self.tracked = set(self.sources)
+        self.nodes: list[Node] = []
+
+    def active(self) -> AbstractContextManager[None]:
+        """Record for the length of a block."""
+        return changed(tapes=(*state.tapes, self))
+
+    def record(self, node: Node) -> None:
+        """Keep a node if a gradient can flow through it."""
+        if node.op.differentiable and not self.tracked.isdisjoint(node.operands):
+            self.tracked.update(node.outputs)
+            self.nodes.append(node)
+
+    def gradients(self, seeds: Iterable[tuple[Tensor, Tensor]], *, keep: bool = False) -> list[Tensor | None]:
+        """Return each source's gradient, or None for zero, from pairs of an output and its gradient.
+
+        Unless the tape is kept for another pass, it lets go of each saved value as soon as it can.
+        """
+        totals: dict[Value, Tensor] = {}
+
+        def accumulate(value: Value, gradient: Tensor) -> None:
+            totals[value] = totals[value] + gradient if value in totals else gradient
+
+        for output, gradient in seeds:
+            accumulate(read(output), gradient)
+        outer = state.differentiating
+        try:
+            for node in reversed(self.nodes) if keep else self._consume():
+                douts = [totals.pop(value, None) for value in node.outputs]
+                if any(dout is not None for dout in douts):
+                    state.differentiating = node
+                    for value, gradient in self._pull_back(node, douts):
+                        accumulate(value, gradient)
+        finally:
+            state.differentiating = outer
+        return [totals.get(source) for source in self.sources]
+
+    def _consume(self) -> Iterator[Node]:
+        while self.nodes:
+            node = self.nodes.pop()
+            self.tracked.difference_update(node.outputs)
+            yield node
+
+    def _pull_back(self, node: Node, douts: list[Tensor | None]) -> Iterator[tuple[Value, Tensor]]:
+        wanted = [type(x) is Value and x in self.tracked for x in node.inputs]
+        for value, is_wanted, gradient in zip(node.inputs, wanted, _rule(node, douts, wanted), strict=False):
+            found = gradient() if is_wanted and callable(gradient) else gradient
+            if is_wanted and found is not None:
+                yield value, fitted(found, value, node.op.name)
+
+
+def _rule(node: Node, douts: list[Tensor | None], wanted: list[bool]) -> Sequence[Gradient]:
+    op = node.op
+    inputs = [wrap(x) if type(x) is Value else x for x in node.inputs]
+    outputs = tuple(map(wrap, node.outputs))
+    gradients = op.backward(inputs, outputs, douts, wanted)
+    if gradients is not NotImplemented:
+        return gradients
+    if not hasattr(op, "vjp"):
+        return kernel_gradients(op, inputs, douts, wanted)
+    if node.returns_tuple:
+        gradients = op.vjp(*inputs, outputs, tuple(or_zeros(douts, outputs)))
+    else:
+        gradients = op.vjp(*inputs, outputs[0], douts[0])
+    return gradients if isinstance(gradients, tuple | list) else (gradients,)
+
+
+def or_zeros(gradients: Iterable[Tensor | None], primals: Iterable[Tensor]) -> list[Tensor]:
+    """Return gradients with zeros in place of None."""
+    return [zeros_like(x) if gradient is None else gradient for gradient, x in zip(gradients, primals, strict=True)]
+
+
+def fitted(gradient: Any, primal: Value | Tensor, who: str) -> Tensor:
+    """Return a gradient in the shape and type of its primal."""
+    gradient = as_tensor(gradient, None if isinstance(gradient, Tensor) else primal.dtype)
+    if gradient.shape != primal.shape:
+        pairs = zip(gradient.shape[::-1], primal.shape[::-1], strict=False)
+        if any(m != n and 1 not in (m, n) for m, n in pairs):
+            raise ValueError(f"{who} needs a gradient of shape {primal.shape}, but got one of shape {gradient.shape}.")
+        stretched = np.broadcast_shapes(gradient.shape, primal.shape)
+        gradient = sum_to(gradient if gradient.shape == stretched else gradient.broadcast_to(stretched), primal.shape)
+    return as_tensor(gradient, primal.dtype)
+
+
+def no_grad() -> AbstractContextManager[None]:
+    """Keep the operators of a block off every tape that is active around it."""
+    return changed(tapes=(), no_grad=True)

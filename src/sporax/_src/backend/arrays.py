@@ -1,0 +1,37 @@
+"""What kernels need to serve both NumPy and JAX."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from sporax._src.core.ir import Array
+
+_HALVES = frozenset({np.dtype(np.float16), np.dtype(jnp.bfloat16)})
+
+
+def on_host(x: Array) -> bool:
+    """Tell whether `x` is NumPy's."""
+    return type(x) is np.ndarray or isinstance(x, np.generic)
+
+
+def namespace(x: Array) -> Any:
+    """Return `numpy` or `jax.numpy`, whichever `x` belongs to."""
+    return np if on_host(x) else jnp
+
+
+def is_half(x: Array) -> bool:
+    """Tell whether `x` is float16 or bfloat16."""
+    return x.dtype in _HALVES
+
+
+def is_integral(x: Array) -> bool:
+    """Tell whether `x` holds integers or booleans."""
+    return x.dtype.kind in "biu"
+
+
+def widened(x: Array) -> Array:
+    """Return half precision as float32, in which it is safe to accumulate, and anything else as it is."""
+    return x.astype(np.float32) if is_half(x) else x

@@ -1,0 +1,22 @@
+"""A graph as a JAX function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from sporax._src.backend.eager import kernel_of
+from sporax._src.core.ir import Array, Graph, Node
+
+
+def _run(node: Node, inputs: list[Any]) -> Any:
+    with jax.named_scope(node.op.name):
+        return kernel_of(node.op)(*inputs)
+
+
+def evaluate(graph: Graph, arrays: Iterable[Array]) -> list[Array]:
+    """Run the kernels of a graph on arrays that JAX is tracing."""
+    return graph.evaluate(arrays, _run, lambda constant: jnp.asarray(constant.data))

@@ -1,0 +1,33 @@
+"""The switches of the fast paths."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from sporax._src.backend.kernels.heap import keep_heap
+from sporax._src.backend.kernels.options import cpu_compiler_options
+from sporax._src.core.context import get_context
+
+
+def tuned() -> bool:
+    """Tell whether to use the rewrites and kernels made for CPUs."""
+    return os.environ.get("SPORAX_TUNING") != "off" and get_context("device_target") == "CPU"
+
+
+@functools.cache
+def _keep_heap_once() -> None:
+    if os.environ.get("SPORAX_KEEP_HEAP") != "off":
+        keep_heap()
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` with our compiler options."""
+    if not tuned():
+        return jax.jit(function, **options)
+    _keep_heap_once()
+    return jax.jit(function, compiler_options=cpu_compiler_options(), **options)

@@ -1,0 +1,110 @@
+"""Import hooks: MindSpore's other module paths, and `mindspore` as a name for Sporax."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import pkgutil
+import sys
+import types
+from typing import Any
+
+from sporax._src.compat.paths import EXTRA_NAMES, MODULES
+from sporax._src.core.errors import suggestion
+
+
+class _Forwarding(types.ModuleType):
+    """A path of `MODULES`."""
+
+    __path__: list[str]
+    _targets: list[types.ModuleType]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [name for name in dir(self) if not name.startswith("_")]
+        if not _has_extra(self.__name__, name):
+            for target in vars(self).get("_targets", ()):
+                if not name.startswith("__") and (name in vars(target) or _has_extra(target.__name__, name)):
+                    return getattr(target, name)
+        return missing_name(self.__name__, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({name for target in self._targets for name in dir(target)})
+
+
+def _path(module_name: str) -> str:
+    return module_name.partition(".")[2]
+
+
+def _is_table_path(path: str) -> bool:
+    return path in MODULES or any(known.startswith(f"{path}.") for known in MODULES)
+
+
+def _has_extra(module_name: str, name: str) -> bool:
+    return name in EXTRA_NAMES.get(_path(module_name), ()) or _is_table_path(_path(f"{module_name}.{name}"))
+
+
+def missing_name(module_name: str, name: str) -> Any:
+    """The `__getattr__` of a public module: find a name of the tables, or say that Sporax lacks it."""
+    if found := EXTRA_NAMES.get(_path(module_name), {}).get(name):
+        return pkgutil.resolve_name(found)
+    if _is_table_path(_path(f"{module_name}.{name}")):
+        return importlib.import_module(f"{module_name}.{name}")
+    hint = "" if name.startswith("__") else suggestion(name, dir(sys.modules[module_name]))
+    raise AttributeError(f"Sporax has no 'mindspore.{_path(f'{module_name}.{name}')}'.{hint}", name=name)
+
+
+class _TableFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Comes last, so it only sees paths that are not files."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        if name.startswith("sporax.") and _is_table_path(_path(name)):
+            return importlib.machinery.ModuleSpec(name, self, is_package=True)
+        return None
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+        return _Forwarding(spec.name)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        targets = MODULES.get(_path(module.__name__), ())
+        vars(module)["_targets"] = [
+            importlib.import_module(x) for x in ([targets] if isinstance(targets, str) else targets)
+        ]
+
+
+class _AliasFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Comes first, so it wins over an installed MindSpore."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        if name.partition(".")[0] != "mindspore":
+            return None
+        ours = name.replace("mindspore", "sporax", 1)
+        if ours not in sys.modules and importlib.util.find_spec(ours) is None:
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package=True)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        # The import system returns what it finds in `sys.modules` afterward, so both names are one module.
+        ours = importlib.import_module(module.__name__.replace("mindspore", "sporax", 1))
+        vars(ours).setdefault("__path__", [])
+        sys.modules[module.__name__] = ours
+
+
+def install_paths() -> None:
+    """Make the paths of `MODULES` importable, and have public modules explain the names that they lack."""
+    sys.meta_path.append(_TableFinder())
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "sporax" and not _path(name).startswith("_"):
+            vars(module).setdefault("__path__", [])
+            vars(module).setdefault("__getattr__", functools.partial(missing_name, name))
+
+
+def alias_mindspore() -> None:
+    """Make `import mindspore` give Sporax in this process, as `sporax run` does."""
+    if sys.modules.get("mindspore", sys.modules["sporax"]) is not sys.modules["sporax"]:
+        raise RuntimeError("alias_mindspore must be called before the real MindSpore is imported.")
+    if not any(isinstance(finder, _AliasFinder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _AliasFinder())

@@ -1,0 +1,111 @@
+"""Running a Python function on tensors without values, to get a Program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from sporax._src.compiler.arguments import Arguments
+from sporax._src.compiler.guards import Guard
+from sporax._src.compiler.program import Fallback, Program
+from sporax._src.compiler.results import Results
+from sporax._src.compiler.session import Session
+from sporax._src.compiler.slots import same
+from sporax._src.core import tree
+from sporax._src.core.contents import settle
+from sporax._src.core.errors import Uncapturable
+from sporax._src.core.handle import Handle
+from sporax._src.core.ir import Graph, Value
+from sporax._src.core.scope import Scope
+from sporax._src.core.state import changed
+from sporax._src.core.tensor import Tensor
+from sporax._src.ops import faults
+
+
+def capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
+    """Capture `function`, which does the work of the Cell or function `subject`. Python state stays as it was."""
+    unrolled: set[Hashable] = set()
+    while True:
+        session = Session(unrolled)
+        try:
+            return _attempt(session, function, subject, arguments)
+        except Uncapturable as failure:
+            fallback = Fallback(_guard_without_tensors(session), failure.reason, failure.location)
+            fallback.error = failure.__cause__ if isinstance(failure.__cause__, Exception) else None
+        if not session.optional_loops:
+            return fallback
+        unrolled = unrolled | session.optional_loops
+
+
+def _guard_without_tensors(session: Session) -> Guard:
+    return Guard([slot for slot in session.read if slot not in session.written], [], [])
+
+
+def _attempt(session: Session, function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program:
+    stand_ins, args, kwargs = arguments.stand_ins()
+    given = tree.leaves((args, kwargs))
+    for x in (subject, *given):
+        session.see(x)
+    results = Results(session.known)
+    with changed(observer=session, in_try=False, differentiating=None), Scope() as scope:
+        try:
+            result = results.recipe(_call(session, scope, function, args, kwargs))
+        finally:
+            session.written = session.undo()
+        if not same(tuple(given), tuple(tree.leaves((args, kwargs)))):
+            raise Uncapturable("the function changes a list or dict that it was given")
+        python_writes = {slot: results.recipe(value) for slot, value in session.written.items()}
+        outputs = [scope.read(x) for x in results.tensors]
+        graph, tensors, state_count, can_fail = _with_state(scope, outputs)
+    places = {id(x): place for place, x in enumerate(stand_ins)}
+    outside = [x for x in tensors if id(x) not in places]
+    outside += [x for x in scope.pinned.values() if all(x is not other for other in outside)]
+    places |= {id(x): len(stand_ins) + place for place, x in enumerate(outside)}
+    return Program(
+        graph,
+        Guard(session.read, outside, scope.pinned.values()),
+        [places[id(x)] for x in tensors],
+        state_count,
+        can_fail,
+        result,
+        python_writes,
+        any(
+            slot in session.read and not _only_tensors_change(slot.initial, new)
+            for slot, new in session.written.items()
+        ),
+    )
+
+
+def _call(session: Session, scope: Scope, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    try:
+        result = function(*args, **kwargs)
+        session.check_merged_lists()
+    except Exception as error:
+        if scope.failure is None and not session.has_numbers:
+            raise
+        raise scope.failure or session.suspect(error)  # noqa: B904 (`suspect` sets the cause)
+    if scope.failure is not None:
+        raise scope.failure
+    return result
+
+
+def _with_state(scope: Scope, outputs: list[Value]) -> tuple[Graph, list[Handle], int, bool]:
+    """Close the graph as `Program` describes it, and return it with the tensors that it reads."""
+    status = scope.writes.pop(id(faults.status), None)
+    outputs = [value for _, value in scope.writes.values()] + outputs + ([status[1]] if status else [])
+    draft = Graph([], scope.nodes, outputs).pruned()
+    used = {x for node in draft.nodes for x in node.operands} | set(outputs)
+    inputs = [scope.inputs[key] for key in scope.writes]
+    inputs += [pair for key, pair in scope.inputs.items() if key not in scope.writes and pair[1] in used]
+    for tensor, _ in inputs:
+        if type(tensor._storage) is Value and tensor._storage.scope is not None:
+            settle(tensor._storage, "A tensor that escaped from a branch or an earlier call")
+    graph = scope.graph([value for _, value in inputs], outputs)
+    return graph, [tensor for tensor, _ in inputs], len(scope.writes), status is not None
+
+
+def _only_tensors_change(old: Any, new: Any) -> bool:
+    def outline(x: Any) -> tuple[Any, ...]:
+        return tuple((leaf.shape, leaf.dtype) if type(leaf) is Tensor else leaf for leaf in tree.leaves(x))
+
+    return same(outline(old), outline(new))

@@ -1,0 +1,82 @@
+"""A graph compiled by XLA."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import signal
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from sporax._src.backend import lowering, tuning
+from sporax._src.backend.eager import device_data
+from sporax._src.compiler.passes import optimized
+from sporax._src.core.handle import Handle
+from sporax._src.core.ir import Array, Graph
+from sporax._src.core.state import outside_capture
+from sporax._src.core.storage import Owned
+
+_CACHE_SIZE = 64
+_cache: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+
+
+def compile_graph(graph: Graph, state_count: int, *, can_fail: bool, donate: bool) -> Any:
+    """Return `run(state, others)` for a graph whose first `state_count` outputs replace its first inputs.
+
+    With `can_fail`, the last output is the status, and the old state comes back if that is set. Equal graphs share
+    one executable, so a function that is made anew at each step is traced again but not compiled again.
+    """
+    key = graph.key, state_count, can_fail, donate, tuning.tuned()
+    if key not in _cache:
+        _cache[key] = tuning.jit(_step(graph, state_count, can_fail), donate_argnums=(0,) if donate else ())
+        if len(_cache) > _CACHE_SIZE:
+            _cache.popitem(last=False)
+    _cache.move_to_end(key)
+    return _cache[key]
+
+
+def _step(graph: Graph, state_count: int, can_fail: bool) -> Any:
+    def step(state: Sequence[Array], others: Sequence[Array]) -> list[Array]:
+        with outside_capture():
+            outputs = lowering.evaluate(optimized(graph), [*state, *others])
+        if can_fail:
+            failed = outputs[-1][0] != 0
+            outputs[:state_count] = [jnp.where(failed, old, new) for old, new in zip(state, outputs, strict=False)]
+        return outputs
+
+    return step
+
+
+def lend(tensor: Handle) -> Array:
+    """Return a tensor's array for an executable to read."""
+    storage = tensor._storage
+    return storage.array if type(storage) is Owned else device_data(storage.read())
+
+
+def give_up(tensor: Handle) -> Array:
+    """Return a tensor's array for an executable to overwrite: a copy, unless nobody else can have seen it."""
+    storage = tensor._storage
+    if type(storage) is Owned and storage.value is None:
+        return storage.array
+    return jax.device_put(lend(tensor), may_alias=False)
+
+
+@contextlib.contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Hold back Ctrl-C while Parameters have given up their old arrays and do not yet have the new ones."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])

@@ -1,0 +1,182 @@
+"""The ways into compiled code: `jit`, graph mode, and transformed functions."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar, overload
+
+import jax
+
+from sporax._src.backend import tuning
+from sporax._src.compiler.arguments import Arguments
+from sporax._src.compiler.cache import programs_of
+from sporax._src.compiler.executable import compile_graph
+from sporax._src.compiler.program import Fallback, Program
+from sporax._src.compiler.replay import GraphOperator, pull_back
+from sporax._src.compiler.runtime import callee
+from sporax._src.core import context, errors
+from sporax._src.core.checks import describe
+from sporax._src.core.dispatch import apply
+from sporax._src.core.handle import write
+from sporax._src.core.ir import Array, Graph
+from sporax._src.core.keys import freeze
+from sporax._src.core.primitive import Gradient, Tier
+from sporax._src.core.state import changed, state
+from sporax._src.core.tensor import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def in_graph_mode() -> bool:
+    """Tell whether `set_context` chose GRAPH_MODE."""
+    return context.options["mode"] == context.GRAPH_MODE
+
+
+class Transformed:
+    """A function made from another, such as its gradient.
+
+    Users make these anew at each step, so programs are kept on the function inside, under the transforms' options.
+    """
+
+    def __init__(self, function: Callable[..., Any], *options: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__.lower()} needs a function or a Cell, but got {describe(function)}.")
+        self.__wrapped__ = function
+        self._options = options
+
+    @property
+    def _transforms(self) -> Any:
+        return type(self), freeze(self._options)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            if state.scope is None and (in_graph_mode() or _asks_for_compiling(self)):
+                return run_compiled(self._run, self, args, kwargs)
+            return self._run(*args, **kwargs)
+        except Exception as error:
+            errors.point_at_user(error)
+            raise
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+def _unwrapped(function: Any) -> tuple[Any, Hashable]:
+    """Return the user's function inside transforms, and what was done to it."""
+    transforms = []
+    while isinstance(function, Transformed):
+        transforms.append(function._transforms)
+        function = function.__wrapped__
+    return function, tuple(transforms)
+
+
+def _asks_for_compiling(function: Any) -> bool:
+    inner, _ = _unwrapped(function)
+    return getattr(getattr(inner, "construct", inner), "_is_jit", False)
+
+
+def find_program(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
+    """Return the program for a call of `function`, which does the work of the Cell or function `subject`."""
+    inner, transforms = _unwrapped(subject)
+    programs, role = programs_of(inner, arguments.args)
+    return programs.find((role, transforms, context.capture_key(), tuning.tuned()), function, inner, arguments)
+
+
+def run_compiled(function: Callable[..., Any], subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call `function` as one executable, or eagerly if it cannot be captured."""
+    arguments = Arguments(args, kwargs)
+    program = find_program(function, subject, arguments)
+    if isinstance(program, Fallback):
+        return _fall_back(program, lambda: function(*args, **kwargs))
+    return _run_on_tape(program, arguments) if state.tapes else program.run(arguments)
+
+
+def _fall_back(fallback: Fallback, call: Callable[[], Any]) -> Any:
+    if os.environ.get("SPORAX_FALLBACK") == "error":
+        raise fallback.error or RuntimeError(
+            f"Cannot compile {fallback}, and SPORAX_FALLBACK=error forbids running it eagerly."
+        )
+    warn = functools.partial(errors.warn_once, f"Running eagerly: cannot compile {fallback}.", fallback.location)
+    if fallback.error is None:
+        warn()
+    with changed(falling_back=True):
+        result = call()
+    warn()  # only now is it known that the error of the capture was not the user's own
+    return result
+
+
+class Call(GraphOperator):
+    """A whole executable as one operator on an eager tape. Its gradient is compiled too, and recomputes it."""
+
+    tier = Tier.DIRECT
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._executable = compile_graph(graph, 0, can_fail=False, donate=False)
+        self._pull_back = functools.partial(pull_back, graph)
+
+    def kernel(self, *arrays: Array) -> tuple[Array, ...]:
+        outputs = self._executable([], list(arrays))
+        if self.has_effects:
+            jax.effects_barrier()
+        return tuple(outputs)
+
+    def backward(self, inputs: Sequence[Tensor], outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
+        if state.scope is not None:
+            return self._pull_back(inputs, douts, wanted)
+        return run_compiled(self._pull_back, self._pull_back, (inputs, douts, wanted), {})
+
+
+def _run_on_tape(program: Program, arguments: Arguments) -> Any:
+    program.differentiable_form = program.differentiable_form or Call(program.graph)
+    inputs, count = program.inputs(arguments), program.state_count
+    outputs = apply(program.differentiable_form, *inputs)
+    result = program.finish(outputs[count:])
+    for tensor, new in zip(inputs[:count], outputs, strict=False):
+        write(tensor, new)
+    return result
+
+
+@overload
+def jit(function: F, **options: Any) -> F: ...
+@overload
+def jit(function: None = None, **options: Any) -> Callable[[F], F]: ...
+def jit(function: Any = None, **options: Any) -> Any:
+    """Compile a function, a method or a Cell into one executable, in either mode.
+
+    MindSpore's options choose among its own compilers and change no result, so they are accepted and ignored.
+    """
+    function = options.pop("fn", function)
+    if function is None:
+        return functools.partial(jit, **options)
+    if not callable(function):
+        raise TypeError(f"jit needs a function or a Cell, but got {describe(function)}.")
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return callee(function)(*args, **kwargs)
+
+    @functools.wraps(function, updated=())
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return run(*args, **kwargs) if state.scope is not None else run_compiled(run, function, args, kwargs)
+        except Exception as error:
+            errors.point_at_user(error)
+            raise
+
+    vars(compiled)["_is_jit"] = True
+    return compiled
+
+
+ms_function = jit
+
+
+def jit_class(cls: F) -> F:
+    """Return the class as it is: captured code can use any class."""
+    if not isinstance(cls, type):
+        raise TypeError(f"jit_class needs a class, but got {describe(cls)}.")
+    return cls
+
+
+ms_class = jit_class

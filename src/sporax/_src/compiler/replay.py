@@ -1,0 +1,78 @@
+"""Running a graph's operators again through `apply`, which is how a graph is differentiated."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from sporax._src.autodiff.tape import Tape, no_grad
+from sporax._src.core.dispatch import apply
+from sporax._src.core.handle import wrap
+from sporax._src.core.ir import Graph, Node, Value
+from sporax._src.core.primitive import Primitive
+from sporax._src.core.state import state
+from sporax._src.core.tensor import Tensor
+from sporax._src.ops.identity import identity
+
+
+class GraphOperator(Primitive):
+    """An operator that runs graphs."""
+
+    def __init__(self, *graphs: Graph) -> None:
+        self.graphs = graphs
+
+    @property
+    def key(self) -> Hashable:
+        return type(self), *(graph.key for graph in self.graphs)
+
+    @property
+    def has_effects(self) -> bool:
+        return any(graph.has_effects for graph in self.graphs)
+
+    def infer(self, *inputs: Any) -> tuple[Value, ...]:
+        return tuple(Value(None, x.shape, x.dtype) for x in self.graphs[0].outputs)
+
+    def with_graphs(self, graphs: Iterable[Graph]) -> GraphOperator:
+        """Return the same operator on other graphs of the same signatures."""
+        twin = copy.copy(self)
+        twin.graphs = tuple(graphs)
+        return twin
+
+
+def muted(graph: Graph) -> Graph:
+    """Return a graph that computes the same outputs and prints nothing."""
+    if not graph.has_effects:
+        return graph
+    nodes = [
+        dataclasses.replace(node, op=node.op.with_graphs(map(muted, node.op.graphs)))
+        if isinstance(node.op, GraphOperator)
+        else node
+        for node in graph.nodes
+    ]
+    return Graph(graph.inputs, nodes, graph.outputs).pruned(keep_effects=False)
+
+
+def _run(node: Node, inputs: list[Any]) -> Any:
+    if node.differentiable:
+        return apply(node.op, *inputs)
+    with no_grad():
+        return apply(node.op, *inputs)
+
+
+def replay(graph: Graph, inputs: Iterable[Tensor]) -> list[Tensor]:
+    """Compute a graph's outputs once more. It draws the same random numbers, since its keys are among its inputs."""
+    return muted(graph).evaluate(inputs, _run, lambda x: wrap(Value(x.data, x.shape, x.dtype, state.scope)))
+
+
+def pull_back(
+    graph: Graph, inputs: Sequence[Tensor], douts: Sequence[Tensor | None], wanted: Sequence[bool]
+) -> list[Tensor | None]:
+    """Return a gradient, or None, for each input of a graph."""
+    inputs = [identity(x) if is_wanted else x for x, is_wanted in zip(inputs, wanted, strict=True)]
+    tape = Tape(x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted)
+    with tape.active():
+        outputs = replay(graph, inputs)
+    gradients = iter(tape.gradients((x, dout) for x, dout in zip(outputs, douts, strict=True) if dout is not None))
+    return [next(gradients) if is_wanted else None for is_wanted in wanted]

@@ -1,0 +1,115 @@
+"""The execution mode and the device."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+
+from sporax._src.core.checks import require_choice, require_int, require_type
+from sporax._src.core.errors import suggestion, warn_once
+
+__all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "STRICT", "COMPATIBLE", "LAX", "set_context", "get_context", "set_device"]
+
+GRAPH_MODE, PYNATIVE_MODE = 0, 1
+STRICT, COMPATIBLE, LAX = 0, 1, 2
+
+# Options that tune Ascend hardware or MindSpore's own compiler, with their defaults. None of them changes a result.
+IGNORED_OPTIONS: dict[str, Any] = {
+    "aoe_config": None,
+    "aoe_tune_mode": "",
+    "ascend_config": None,
+    "auto_tune_mode": "NO_TUNE",
+    "backend_policy": "ms",
+    "check_bprop": False,
+    "compile_cache_path": "",
+    "debug_level": 0,
+    "deterministic": "OFF",
+    "disable_format_transform": False,
+    "enable_auto_mixed_precision": False,
+    "enable_compile_cache": False,
+    "enable_dump": False,
+    "enable_graph_kernel": False,
+    "enable_loop_sink": True,
+    "enable_mem_reuse": True,
+    "enable_profiling": False,
+    "enable_reduce_precision": True,
+    "enable_sparse": False,
+    "enable_task_sink": True,
+    "env_config_path": "",
+    "exec_order": "bfs",
+    "gpu_config": None,
+    "graph_kernel_flags": "",
+    "inter_op_parallel_num": 0,
+    "jit_config": None,
+    "jit_syntax_level": LAX,
+    "max_call_depth": 1000,
+    "max_device_memory": "1024GB",
+    "memory_offload": "OFF",
+    "memory_optimize_level": "O0",
+    "mempool_block_size": "1GB",
+    "op_timeout": 900,
+    "print_file_path": "",
+    "profiling_options": "",
+    "pynative_synchronize": False,
+    "reserve_class_name_in_scope": True,
+    "runtime_num_threads": 30,
+    "save_dump_path": ".",
+    "save_graphs": False,
+    "save_graphs_path": ".",
+    "variable_memory_max_size": "0",
+}
+
+_TARGETS = ("CPU", "GPU", "Ascend", "Davinci")
+options: dict[str, Any] = {"mode": PYNATIVE_MODE, "device_id": 0, "grad_for_scalar": False, **IGNORED_OPTIONS}
+
+
+def set_context(**settings: Any) -> None:
+    """Choose `mode`, `device_target` or `device_id`. Options that only tune hardware are accepted and ignored."""
+    for name, value in settings.items():
+        _require_known("set_context", name)
+        if name == "mode":
+            require_choice("set_context", name, value, (GRAPH_MODE, PYNATIVE_MODE))
+        elif name == "device_id":
+            require_int("set_context", name, value, at_least=0)
+        elif name == "device_target":
+            require_choice("set_context", name, require_type("set_context", name, value, str), _TARGETS)
+    if target := settings.pop("device_target", None):
+        _choose_device(target)
+    options.update(settings)
+
+
+def get_context(attr_key: str) -> Any:
+    """Return a setting. `device_target` is the device really in use."""
+    _require_known("get_context", attr_key)
+    if attr_key == "device_target":
+        return "GPU" if _wants_gpu() and jax.default_backend() == "gpu" else "CPU"
+    return options[attr_key]
+
+
+def set_device(device_target: str, device_id: int | None = None) -> None:
+    """Choose the device; one that is not there becomes the best one that is."""
+    set_context(device_target=device_target, **({} if device_id is None else {"device_id": device_id}))
+
+
+def _require_known(who: str, name: str) -> None:
+    if name not in options and name != "device_target":
+        raise ValueError(f"{who} has no option '{name}'.{suggestion(name, [*options, 'device_target'])}")
+
+
+def _wants_gpu() -> bool:
+    """Tell whether a GPU could be in use, without starting a backend on a machine that has no plugin for one."""
+    return jax.default_device.value != "cpu" and importlib.util.find_spec("jax_plugins") is not None
+
+
+def _choose_device(target: str) -> None:
+    jax.config.update("jax_default_device", "cpu" if target == "CPU" else None)
+    if target != (actual := get_context("device_target")):
+        warn_once(f"There is no {target} device here, so Sporax runs on the {actual}.")
+
+
+def capture_key() -> Hashable:
+    """Return the settings that a captured graph depends on."""
+    return options["mode"], options["grad_for_scalar"]

@@ -1,0 +1,114 @@
+"""The base class of operators."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+from sporax._src.core.dispatch import apply
+from sporax._src.core.keys import freeze
+
+if TYPE_CHECKING:
+    from sporax._src.core.tensor import Tensor
+
+# One input's gradient: None for zero, or a function if it is worth skipping when nobody needs it.
+Gradient: TypeAlias = "Tensor | Callable[[], Tensor | None] | None"
+
+
+class Tier(enum.Enum):
+    """Where a kernel can run outside a graph."""
+
+    XLA = enum.auto()  # written with JAX
+    EITHER = enum.auto()  # written against `namespace(x)`: small work runs in NumPy
+    DIRECT = enum.auto()  # called as it is, on any kind of array: it computes nothing, or compiles by itself
+
+
+class Primitive:
+    """An operator: attributes, a kernel on arrays, and a gradient on tensors.
+
+    A subclass defines `kernel(self, *inputs)`, which checks and computes; inputs that are not tensors, such as an
+    axis, reach it as they are. It may define `vjp(self, *inputs, out, dout)`, which returns a `Gradient` for each of
+    the leading inputs; a gradient is then summed to its input's shape and cast to its type. Without `vjp`, the kernel
+    is differentiated.
+    """
+
+    name = "Primitive"
+    tier: ClassVar[Tier] = Tier.XLA
+    differentiable: ClassVar[bool] = True
+    elementwise: ClassVar[bool] = False  # each output element needs only the broadcast inputs at its own position
+    kernel: Callable[..., Any]
+    vjp: Callable[..., Any]
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None:
+            self.name = name
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        if keywords:
+            raise TypeError(f"{self.name} takes its inputs by position, but got {', '.join(map(repr, keywords))}.")
+        return apply(self, *inputs)
+
+    def __repr__(self) -> str:
+        attributes = ", ".join(f"{name}={value}" for name, value in self.attrs.items())
+        return f"Prim[{self.name}]" + (f"<{attributes}>" if attributes else "")
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The operator's attributes by name."""
+        return {name: value for name, value in vars(self).items() if name[0] != "_" and name != "name"}
+
+    @property
+    def key(self) -> Any:
+        """Equal for two operators only if they compute the same function."""
+        attributes = vars(self)
+        return (type(self), freeze(attributes)) if attributes else type(self)
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the kernel must run even if nobody uses its result."""
+        return False
+
+    def suits_numpy(self, *inputs: Any) -> bool:
+        """For `Tier.EITHER`: whether NumPy gives what XLA would for these arrays. Half precision never gets here."""
+        return True
+
+    def infer(self, *inputs: Any) -> Any:
+        """Return each output's shape and type as an empty `Value`, or None to have the kernel traced for them."""
+        return None
+
+    def backward(
+        self, inputs: Sequence[Any], outputs: Sequence[Tensor], douts: Sequence[Tensor | None], wanted: Sequence[bool]
+    ) -> Sequence[Gradient]:
+        """Like `vjp`, for an operator that gains from knowing which gradients are zero and which are wanted."""
+        return NotImplemented
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        """Set an attribute."""
+        setattr(self, name, value)
+        return self
+
+    def del_prim_attr(self, name: str) -> Self:
+        """Remove an attribute."""
+        vars(self).pop(name, None)
+        return self
+
+    def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        """Name the inputs and outputs."""
+        self.input_names, self.output_names = inputs, outputs
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        """Name this use of the operator."""
+        return self.add_prim_attr("instance_name", instance_name)
+
+    def set_device(self, device_target: str) -> Self:
+        """Accept a placement hint, which changes no result."""
+        return self
+
+    def recompute(self, mode: bool = True) -> Self:
+        """Accept a hint to recompute one output, which XLA decides by itself; see `Cell.recompute`."""
+        return self

@@ -1,0 +1,51 @@
+"""The global seed, and the two streams of randomness that it starts."""
+
+from __future__ import annotations
+
+import secrets
+
+import numpy as np
+
+from sporax._src.core.checks import require_int
+from sporax._src.core.handle import Handle
+from sporax._src.core.ir import Value
+
+__all__ = ["set_seed", "get_seed"]
+
+
+class RandomState(Handle):
+    """A stream's key and the number of draws so far. A graph reads and writes it like a Parameter."""
+
+    _is_parameter = True
+
+    def __init__(self, seed: int) -> None:
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        """Begin the stream of `seed`."""
+        key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        self._storage = Value.of(np.array([key, 0], np.uint64))
+
+
+_seed: int | None = None
+_initializer_seeds = np.random.SeedSequence()
+random_state = RandomState(secrets.randbits(64))
+
+
+def set_seed(seed: int) -> None:
+    """Make initializers, random operators, datasets and NumPy's global generator repeat from run to run."""
+    global _seed, _initializer_seeds
+    _seed = require_int("set_seed", "seed", seed, at_least=0)
+    _initializer_seeds = np.random.SeedSequence(_seed)
+    random_state.restart(_seed)
+    np.random.seed(_seed % 2**32)
+
+
+def get_seed() -> int | None:
+    """Return what `set_seed` was last given, or None."""
+    return _seed
+
+
+def next_initializer_seed() -> np.random.SeedSequence:
+    """Return the seed for one more tensor, so that its values do not depend on when it is first read."""
+    return _initializer_seeds.spawn(1)[0]

@@ -1,0 +1,56 @@
+"""What the current thread is in the middle of."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from sporax._src.core.ir import Node
+    from sporax._src.core.scope import Scope
+
+
+class Recorder(Protocol):
+    """A tape, as `apply` sees it."""
+
+    def record(self, node: Node) -> None: ...
+
+
+class Observer(Protocol):
+    """Told what Python state a capture depends on."""
+
+    def see_attribute(self, owner: Any, name: str, *, read: bool = True) -> None: ...
+
+    def see_creation(self, owner: Any) -> None: ...
+
+
+class _State(threading.local):
+    scope: Scope | None = None  # the graph being captured
+    observer: Observer | None = None
+    tapes: tuple[Recorder, ...] = ()
+    cells: tuple[Any, ...] = ()  # the Cells being run, outermost first
+    no_grad = False
+    differentiating: Node | None = None  # the forward node whose gradient is being made
+    falling_back = False  # running eagerly what was meant to be compiled
+    in_try = False  # a handler in captured code could catch an exception raised here
+
+
+state = _State()
+
+
+@contextmanager
+def changed(**fields: Any) -> Iterator[None]:
+    """Set fields of `state` for the length of a block."""
+    before = {name: getattr(state, name) for name in fields}
+    vars(state).update(fields)
+    try:
+        yield
+    finally:
+        vars(state).update(before)
+
+
+def outside_capture() -> AbstractContextManager[None]:
+    """Run operators at once and unrecorded, whatever is being captured."""
+    return changed(scope=None, observer=None, tapes=())

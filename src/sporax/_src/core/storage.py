@@ -1,0 +1,91 @@
+"""What a Tensor can hold besides a plain Value."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from sporax._src.core import dtypes
+from sporax._src.core.ir import Array, Shape, Value
+from sporax._src.core.state import outside_capture
+
+
+class Storage(Protocol):
+    """The contents of a Tensor."""
+
+    shape: Shape
+    dtype: dtypes.DType
+
+    def read(self) -> Value:
+        """Return the contents as they are now. The same Value comes back until they change."""
+
+    def written(self, value: Value) -> Storage:
+        """Return what the Tensor holds after `value` is written into it."""
+
+
+class Lazy:
+    """Contents that take no memory until their first read."""
+
+    def __init__(self, shape: Shape, dtype: dtypes.DType, make: Callable[[], np.ndarray]) -> None:
+        self.shape, self.dtype, self.make = shape, dtype, make
+        self.value: Value | None = None
+
+    def read(self) -> Value:
+        if self.value is None:
+            with outside_capture():
+                self.value = Value.of(self.make())
+        return self.value
+
+    def written(self, value: Value) -> Storage:
+        return value
+
+
+class Shared:
+    """Contents that the user can also write through a NumPy array.
+
+    Operators get a snapshot, so that such a write never reaches a tape or a running executable.
+    """
+
+    def __init__(self, buffer: np.ndarray, snapshot: Value | None = None) -> None:
+        self.shape, self.dtype = buffer.shape, dtypes.from_numpy(buffer.dtype)
+        self.buffer: np.ndarray | None = buffer
+        self.snapshot = snapshot
+
+    def read(self) -> Value:
+        if self.buffer is not None:
+            # Two references, the attribute and the argument, mean that the user has dropped the array.
+            private = sys.getrefcount(self.buffer) == 2 and self.buffer.flags.owndata
+            if self.snapshot is None or np.asarray(self.snapshot.data).tobytes() != self.buffer.tobytes():
+                self.snapshot = Value.of(self.buffer if private else self.buffer.copy())
+            if private:
+                self.buffer = None
+        assert self.snapshot is not None
+        return self.snapshot
+
+    def written(self, value: Value) -> Storage:
+        if self.buffer is None or not self.buffer.flags.writeable:
+            return value
+        self.buffer[...] = value.data
+        self.snapshot = value
+        return self
+
+
+class Owned:
+    """An executable's output. While nobody has read it, the next step may reuse its memory."""
+
+    __slots__ = ("array", "dtype", "shape", "value")
+
+    def __init__(self, array: Array, shape: Shape, dtype: dtypes.DType) -> None:
+        self.array, self.shape, self.dtype = array, shape, dtype
+        self.value: Value | None = None
+
+    def read(self) -> Value:
+        if self.value is None:
+            self.value = Value(self.array, self.shape, self.dtype)
+        return self.value
+
+    def written(self, value: Value) -> Storage:
+        return value

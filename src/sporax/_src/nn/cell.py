@@ -1,0 +1,203 @@
+"""Cell."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, Self
+
+from sporax._src.compiler.arguments import Arguments
+from sporax._src.compiler.jit import find_program, in_graph_mode, run_compiled
+from sporax._src.compiler.runtime import callee
+from sporax._src.core import dtypes, errors, tree
+from sporax._src.core.checks import require_choice, require_type
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.state import state
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.hooks import HookHandle, Hooks
+from sporax._src.nn.members import Members
+from sporax._src.transforms.custom_gradient import call_with_bprop
+from sporax._src.transforms.recompute import recompute
+
+__all__ = ["Cell"]
+
+_PRECISION_FLAGS = {"fp16": dtypes.float16, "bf16": dtypes.bfloat16, "fp32": dtypes.float32}
+
+
+class Cell(Members):
+    """The base of layers and networks. A subclass sets its Parameters and Cells as attributes and defines `construct`.
+
+    With `auto_prefix`, a Cell set as an attribute has the attribute's name put before those of its Parameters.
+    A subclass may define `bprop(self, *inputs, out, dout)` to give the gradients of its inputs itself.
+    """
+
+    training = False
+    requires_grad = False
+    phase = "train"
+    bprop_debug = False
+    _compute_dtype: dtypes.DType | None = None
+    _casts_parameters = True  # False where `to_float` should convert the inputs alone
+    _recomputes = False
+    _hooks: Hooks | None = None
+    _dynamic_inputs: tuple[Any, ...] | None = None
+    _flags: dict[str, Any] = {}  # noqa: RUF012 (replaced, never changed)
+
+    def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
+        super().__init__(auto_prefix)
+        if flags:
+            self.add_flags(**flags)
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. Call the Cell, not this."""
+        raise AttributeError(f"{type(self).__name__} must define construct(self, ...) to be called.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if state.scope is not None or not in_graph_mode():
+            return self._run(*args, **kwargs)
+        return self.compile_and_run(*args, **kwargs)
+
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the Cell as one executable, whatever the mode."""
+        try:
+            return run_compiled(self._run, self, args, kwargs)
+        except Exception as error:
+            errors.point_at_user(error)
+            raise
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Capture and check the Cell for these inputs, without running it."""
+        find_program(self._run, self, Arguments(args, kwargs))
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        outer = state.cells
+        state.cells = (*outer, self)
+        try:
+            if self._compute_dtype is not None:
+                args, kwargs = tree.map_tensors(self._in_compute_dtype, (args, kwargs))
+            if self._hooks is not None:
+                return self._hooks.around(self, self._forward, args, kwargs)
+            return self._forward(*args, **kwargs)
+        except Exception as error:
+            errors.point_at_user(error)
+            raise
+        finally:
+            state.cells = outer
+
+    def _forward(self, *args: Any, **kwargs: Any) -> Any:
+        construct = callee(self.construct)
+        if hasattr(type(self), "bprop") or "bprop" in vars(self):
+            bound = inspect.signature(construct).bind(*args, **kwargs)
+            forward = functools.partial(construct, **bound.kwargs)
+            return call_with_bprop(f"{type(self).__name__}.bprop", forward, getattr(self, "bprop"), bound.args)  # noqa: B009
+        if self._recomputes:
+            return recompute(construct, *args, **kwargs)
+        return construct(*args, **kwargs)
+
+    def _in_compute_dtype(self, x: Tensor) -> Tensor:
+        return (
+            x.astype(self._compute_dtype)
+            if x.dtype.kind == "f" and x.dtype is not self._compute_dtype and not x._is_number
+            else x
+        )
+
+    def _parameter_in_use(self, parameter: Parameter) -> Tensor:
+        dtype = self._compute_dtype
+        if dtype is None or not self._casts_parameters or self not in state.cells:
+            return parameter
+        cast = self._in_compute_dtype(parameter)
+        if cast is not parameter:
+            cast._master = parameter
+        return cast
+
+    def _set_everywhere(self, **attributes: Any) -> Self:
+        for _, cell in self.cells_and_names():
+            for name, value in attributes.items():
+                setattr(cell, name, value)
+        return self
+
+    def set_train(self, mode: bool = True) -> Self:
+        """Put this Cell and all inside it in training or inference mode."""
+        return self._set_everywhere(training=mode, phase="train" if mode else "predict")
+
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`. Gradients do not depend on it."""
+        self.requires_grad = requires_grad
+        return self
+
+    def to_float(self, dst_type: dtypes.DType) -> Self:
+        """Compute in float16, bfloat16 or float32, here and in all Cells inside. Parameters keep their own type."""
+        return self._set_everywhere(
+            _compute_dtype=require_choice("to_float", "dst_type", dst_type, _PRECISION_FLAGS.values())
+        )
+
+    def add_flags(self, **flags: Any) -> Self:
+        """Set attributes. `fp16`, `bf16` and `fp32` also choose the type that the Cell computes in."""
+        self._flags = self._flags | flags
+        for name, value in flags.items():
+            setattr(self, name, value)
+            if value and name in _PRECISION_FLAGS:
+                self._compute_dtype = _PRECISION_FLAGS[name]
+        return self
+
+    def add_flags_recursive(self, **flags: Any) -> Self:
+        """Call `add_flags` on this Cell and all inside it."""
+        for _, cell in self.cells_and_names():
+            cell.add_flags(**flags)
+        return self
+
+    def get_flags(self) -> dict[str, Any]:
+        """Return what `add_flags` was given."""
+        return dict(self._flags)
+
+    def recompute(self, mode: bool = True, **options: Any) -> None:
+        """Save memory: keep only this Cell's inputs for the backward pass, and compute the rest again there."""
+        self._recomputes = require_type("recompute", "mode", mode, bool)
+
+    def set_inputs(self, *inputs: Any) -> None:
+        """Declare inputs with dynamic axes. Any shapes work without it; each gets an executable of its own."""
+        self._dynamic_inputs = inputs
+
+    def get_inputs(self) -> tuple[Any, ...] | None:
+        """Return what `set_inputs` was given."""
+        return self._dynamic_inputs
+
+    def set_jit_config(self, jit_config: Any) -> None:
+        """Accept options for MindSpore's compiler, which change no result."""
+
+    def _add_hook(self, kind: str, hook: Callable[..., Any]) -> HookHandle:
+        self._hooks = self._hooks or Hooks()
+        return self._hooks.add(kind, hook)
+
+    def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
+        """Call `hook_fn(cell, inputs)` before `construct`. A result other than None replaces the inputs."""
+        return self._add_hook("forward_pre", hook_fn)
+
+    def register_forward_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
+        """Call `hook_fn(cell, inputs, output)` after `construct`. A result other than None replaces the output."""
+        return self._add_hook("forward", hook_fn)
+
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
+        """Call `hook_fn(cell, grad_output)` before the Cell's backward pass. A result replaces `grad_output`."""
+        return self._add_hook("backward_pre", hook_fn)
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> HookHandle:
+        """Call `hook_fn(cell, grad_input, grad_output)` after the backward pass. A result replaces `grad_input`."""
+        return self._add_hook("backward", hook_fn)
+
+    @property
+    def cls_name(self) -> str:
+        """The name of the Cell's class."""
+        return type(self).__name__
+
+    def extend_repr(self) -> str:
+        """Return the settings to show when the Cell is printed."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [self.extend_repr(), *(f"({name}): {cell!r}" for name, cell in self._cells.items())]
+        if not self._cells:
+            return f"{self.cls_name}({lines[0]})"
+        body = textwrap.indent("\n".join(filter(None, lines)), "  ")
+        return f"{self.cls_name}(\n{body}\n)"

@@ -1,0 +1,163 @@
+"""Cells that hold other Cells."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+from sporax._src.core.checks import describe, require_int, require_type
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+
+__all__ = ["SequentialCell", "CellList", "CellDict"]
+
+
+class _Container(Cell):
+    def _put(self, name: str, cell: Cell) -> None:
+        if not isinstance(cell, Cell):
+            raise TypeError(f"{type(self).__name__} holds only Cells, but got {describe(cell)}.")
+        self._cells[name] = cell
+        if self._auto_prefix:  # as in MindSpore, a Cell added after nesting lacks the container's own path
+            cell.update_parameters_name(f"{name}.")
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+
+class CellSequence(_Container):
+    """Cells in order, which a tensor can index."""
+
+    def _position(self, index: Any) -> int:
+        index = require_int(self, "index", index.__index__() if isinstance(index, Tensor) else index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"{type(self).__name__} needs an index in [{-len(self)}, {len(self)}), but got {index}.")
+        return index
+
+    def _refill(self, cells: list[Cell]) -> None:
+        self._cells.clear()
+        for cell in cells:
+            self.append(cell)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(self._cells.values()))
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            return list(self)[self._position(index)]
+        part = (SequentialCell if isinstance(self, SequentialCell) else CellList)()
+        part._cells.update(list(self._cells.items())[index])  # a slice shares the Cells and must not rename them
+        return part
+
+    def __setitem__(self, index: int, cell: Cell) -> None:
+        self._put(list(self._cells)[self._position(index)], cell)
+
+    def __delitem__(self, index: int | slice) -> None:
+        cells = list(self)
+        del cells[index if isinstance(index, slice) else self._position(index)]
+        self._refill(cells)
+
+    def append(self, cell: Cell) -> None:
+        """Add a Cell at the end."""
+        self._put(next(str(n) for n in itertools.count(len(self)) if str(n) not in self._cells), cell)
+
+
+class SequentialCell(CellSequence):
+    """Call Cells one after the other. They are given one by one, as a list, or by name in a dict."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        cells = args[0] if len(args) == 1 and not isinstance(args[0], Cell) else args
+        require_type(self, "args", cells, list, tuple, dict)
+        for name, cell in cells.items() if isinstance(cells, dict) else enumerate(cells):
+            self._put(str(name), cell)
+
+    @property
+    def cell_list(self) -> list[Cell]:
+        """The Cells in order."""
+        return list(self)
+
+    @cell_list.setter
+    def cell_list(self, cells: list[Cell]) -> None:
+        self._cells.update(zip(list(self._cells), cells, strict=True))
+
+    def construct(self, input_data: Any) -> Any:
+        for cell in self._cells.values():
+            input_data = cell(input_data)
+        return input_data
+
+
+class CellList(CellSequence):
+    """A list whose Cells are found by `get_parameters`."""
+
+    def __init__(self, cells: Iterable[Cell] | None = None, auto_prefix: bool = True) -> None:
+        super().__init__(auto_prefix)
+        self.extend(() if cells is None else cells)
+
+    def extend(self, cells: Iterable[Cell]) -> Self:
+        """Add Cells at the end."""
+        if not isinstance(cells, Iterable):
+            raise TypeError(f"CellList needs a list of Cells, but got {describe(cells)}.")
+        for cell in cells:
+            self.append(cell)
+        return self
+
+    __iadd__ = extend
+
+    def insert(self, index: int, cell: Cell) -> None:
+        """Add a Cell before a position."""
+        cells = list(self)
+        cells.insert(index if index == len(cells) else self._position(index), require_type(self, "cell", cell, Cell))
+        self._refill(cells)
+
+    def construct(self, *inputs: Any) -> Any:
+        raise NotImplementedError("A CellList cannot be called. Loop over it, or use a SequentialCell.")
+
+
+class CellDict(_Container):
+    """A dict whose Cells are found by `get_parameters`."""
+
+    def __init__(self, cells: Any = (), auto_prefix: bool = True) -> None:
+        super().__init__(auto_prefix)
+        self.update(cells)
+
+    def update(self, cells: Any) -> None:
+        """Add Cells from a mapping or from pairs."""
+        for name, cell in cells.items() if isinstance(cells, Mapping | CellDict) else cells:
+            self[name] = cell
+
+    def __setitem__(self, key: str, cell: Cell) -> None:
+        self._require_member_name(key)
+        self._put(key, cell)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._cells[key]
+
+    def __delitem__(self, key: str) -> None:
+        del self._cells[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cells)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._cells
+
+    def keys(self) -> Any:
+        """Return the names."""
+        return self._cells.keys()
+
+    def values(self) -> Any:
+        """Return the Cells."""
+        return self._cells.values()
+
+    def items(self) -> Any:
+        """Return pairs of a name and a Cell."""
+        return self._cells.items()
+
+    def pop(self, key: str) -> Any:
+        """Remove a Cell and return it."""
+        return self._cells.pop(key)
+
+    def clear(self) -> None:
+        """Remove all Cells."""
+        self._cells.clear()

@@ -1,0 +1,251 @@
+"""The tree of Cells and Parameters, and the names in it."""
+
+from __future__ import annotations
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from sporax._src.compiler.watcher import Reporting
+from sporax._src.core.checks import describe, require_type
+from sporax._src.core.errors import suggestion
+from sporax._src.core.parameter import Parameter, ParameterTuple
+from sporax._src.core.state import state
+from sporax._src.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from sporax._src.nn.cell import Cell
+
+
+class Members(Reporting):
+    """The half of `Cell` that registers attributes. Programs reach into `_cells` and `_params`, so those names stay."""
+
+    _cells: OrderedDict[str, Any]
+    _params: OrderedDict[str, Any]
+    _buffers: OrderedDict[str, bool]  # whether each is part of `state_dict`
+    _auto_prefix: bool
+
+    def __init__(self, auto_prefix: bool) -> None:
+        if state.observer is not None:
+            state.observer.see_creation(self)
+        vars(self).update(_cells=OrderedDict(), _params=OrderedDict(), _buffers=OrderedDict(), _auto_prefix=auto_prefix)
+
+    def _member(self, name: str) -> Any:
+        if "_params" not in vars(self):
+            raise AttributeError(f"{type(self).__name__} has no attribute '{name}'. Call super().__init__() first.")
+        if name in self._params:
+            return self._parameter_in_use(self._params[name])
+        if name in self._cells:
+            return self._cells[name]
+        if isinstance(found := getattr(type(self), name, None), property):
+            return found.__get__(self)  # raises the property's own AttributeError again
+        hint = "" if name.startswith("_") else suggestion(name, [*vars(self), *self._params, *self._cells])
+        raise AttributeError(f"{type(self).__name__} has no attribute '{name}'.{hint}")
+
+    def _parameter_in_use(self, parameter: Parameter) -> Tensor:
+        return parameter
+
+    if not TYPE_CHECKING:  # a type checker would take these to allow any attribute at all
+
+        def __getattribute__(self, name):
+            if (observer := state.observer) is not None and name[:2] != "__":
+                observer.see_attribute(self, name)
+            return object.__getattribute__(self, name)
+
+        def __getattr__(self, name):
+            return self._member(name)
+
+        def __setattr__(self, name, value):
+            self._set_member(name, value)
+
+    def _set_member(self, name: str, value: Any) -> None:
+        if state.observer is not None:
+            state.observer.see_attribute(self, name, read=False)
+        if "_params" not in vars(self):
+            if isinstance(value, Members | Parameter | ParameterTuple):
+                raise AttributeError(f"{type(self).__name__} must call super().__init__() before it sets '{name}'.")
+            object.__setattr__(self, name, value)
+        elif isinstance(getattr(type(self), name, None), property):
+            object.__setattr__(self, name, value)
+        elif isinstance(value, Parameter):
+            self._forget(name, keep=self._params)
+            self._add_parameter(name, value)
+        elif isinstance(value, Members):
+            self._forget(name, keep=self._cells)
+            self._cells[name] = value
+            if self._auto_prefix:
+                value.update_parameters_name(f"{name}.")
+        elif name in self._params and isinstance(value, Tensor | int | float):
+            (self._params[name]._assign if state.cells or state.scope else self._params[name].set_data)(value)
+        else:
+            self._forget(name)
+            object.__setattr__(self, name, value)
+            if isinstance(value, ParameterTuple):
+                self._add_tuple(name, value)
+
+    def _forget(self, name: str, keep: Any = None) -> None:
+        for table in (vars(self), self._params, self._cells):
+            if table is not keep:
+                table.pop(name, None)
+
+    def _add_parameter(self, key: str, parameter: Parameter) -> None:
+        if parameter._is_unnamed:
+            parameter.name = key
+        self._params[key] = parameter
+
+    def _add_tuple(self, name: str, parameters: ParameterTuple) -> None:
+        listed = set(map(id, self._params.values()))
+        for place, parameter in enumerate(parameters):
+            if id(parameter) not in listed:
+                listed.add(id(parameter))
+                key = f"{name}.{place}" if parameter._is_unnamed else parameter.name
+                self._add_parameter(f"{key}_{len(self._params)}" if key in self._params else key, parameter)
+
+    def __delattr__(self, name: str) -> None:
+        if state.observer is not None:
+            state.observer.see_attribute(self, name, read=False)
+        if not any(name in table for table in (vars(self), self._params, self._cells)):
+            raise AttributeError(f"{type(self).__name__} has no attribute '{name}'.")
+        self._forget(name)
+        self._buffers.pop(name, None)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._cells, *(name for name in self._params if name.isidentifier())})
+
+    def _require_member_name(self, name: str, dots: bool = False) -> None:
+        if not require_type(self, "name", name, str) or ("." in name and not dots):
+            raise KeyError(f"{type(self).__name__} needs a name that is not empty and has no dot, but got {name!r}.")
+
+    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
+        """Add a Cell under a name, leaving the names of its Parameters as they are."""
+        self._require_member_name(child_name)
+        if not isinstance(child_cell, Members):
+            raise TypeError(f"insert_child_to_cell needs a Cell, but got {describe(child_cell)}.")
+        self._forget(child_name, keep=self._cells)
+        self._cells[child_name] = child_cell
+
+    def insert_param_to_cell(self, param_name: str, param: Parameter, check_name_contain_dot: bool = True) -> None:
+        """Add a Parameter under a name."""
+        self._require_member_name(param_name, dots=not check_name_contain_dot)
+        self._forget(param_name, keep=self._params)
+        self._add_parameter(param_name, require_type("insert_param_to_cell", "param", param, Parameter))
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that is state but no Parameter. A persistent one is part of `state_dict`."""
+        self._require_member_name(name)
+        setattr(self, name, require_type("register_buffer", "tensor", tensor, Tensor, type(None)))
+        self._buffers[name] = persistent
+
+    def name_cells(self) -> OrderedDict[str, Any]:
+        """Return the Cells directly inside, by name. One with several names is listed once."""
+        first_names = {id(cell): name for name, cell in reversed(self._cells.items()) if cell is not None}
+        return OrderedDict((name, cell) for name, cell in self._cells.items() if first_names.get(id(cell)) == name)
+
+    def cells(self) -> Any:
+        """Return the Cells directly inside."""
+        return self.name_cells().values()
+
+    def cells_and_names(self, cells: set[Any] | None = None, name_prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Yield this Cell and all inside it, each once, with its path of attributes."""
+        seen = set() if cells is None else cells
+        if self not in seen:
+            seen.add(self)
+            yield name_prefix, self
+            for name, cell in list(self._cells.items()):
+                if cell is not None:
+                    yield from cell.cells_and_names(seen, f"{name_prefix}.{name}" if name_prefix else name)
+
+    def parameters_and_names(self, name_prefix: str = "", expand: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Yield each Parameter once, with its path of attributes."""
+        seen = set()
+        for path, cell in self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]:
+            for name, parameter in list(cell._params.items()):
+                if parameter is not None and id(parameter) not in seen:
+                    seen.add(id(parameter))
+                    yield f"{path}.{name}" if path else name, parameter
+
+    def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
+        """Yield each Parameter once."""
+        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
+
+    def trainable_params(self, recurse: bool = True) -> list[Parameter]:
+        """Return the Parameters that require a gradient."""
+        return [parameter for parameter in self.get_parameters(recurse) if parameter.requires_grad]
+
+    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        """Return the Parameters that require no gradient."""
+        return [parameter for parameter in self.get_parameters(recurse) if not parameter.requires_grad]
+
+    def parameters_dict(self, recurse: bool = True) -> OrderedDict[str, Parameter]:
+        """Return the Parameters by their own names."""
+        return OrderedDict((parameter.name, parameter) for parameter in self.get_parameters(recurse))
+
+    def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
+        """Map each Parameter to itself. Initializers run by themselves, at the first read."""
+        return {parameter: parameter for parameter in self.get_parameters()}
+
+    def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
+        """Name each Parameter by `prefix` and its path of attributes."""
+        require_type("update_parameters_name", "prefix", prefix, str)
+        for path, parameter in self.parameters_and_names(expand=recurse):
+            parameter.name = prefix + path
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Yield each buffer with its path of attributes."""
+        for path, cell in self.cells_and_names(None, prefix) if recurse else [(prefix, self)]:
+            for name in cell._buffers:
+                if (buffer := getattr(cell, name)) is not None:
+                    yield f"{path}.{name}" if path else name, buffer
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield each buffer."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_sub_cell(self, target: str) -> Any:
+        """Return the Cell at a path of attributes."""
+        return functools.reduce(getattr, filter(None, target.split(".")), self)
+
+    def apply(self, fn: Callable[[Any], Any]) -> Self:
+        """Call `fn` on every Cell inside, innermost first, and then on this one."""
+        for cell in self.cells():
+            cell.apply(fn)
+        fn(self)
+        return self
+
+    def state_dict(self, prefix: str = "") -> OrderedDict[str, Tensor]:
+        """Return the Parameters and persistent buffers by their paths of attributes."""
+        found: OrderedDict[str, Tensor] = OrderedDict((prefix + name, x) for name, x in self._params.items())
+        kept = {name: getattr(self, name) for name, persistent in self._buffers.items() if persistent}
+        found.update({prefix + name: buffer for name, buffer in kept.items() if buffer is not None})
+        for name, cell in self._cells.items():
+            found.update(cell.state_dict(prefix=f"{prefix}{name}."))
+        return found
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], strict: bool = True) -> IncompatibleKeys:
+        """Load all that fits or, if anything is wrong, nothing. Return the missing and the unexpected keys."""
+        own = self.state_dict()
+        keys = IncompatibleKeys(
+            [name for name in own if name not in state_dict], [name for name in state_dict if name not in own]
+        )
+        given = {name: Tensor(state_dict[name], x.dtype) for name, x in own.items() if name in state_dict}
+        faults = [
+            f"'{name}' has shape {x.shape}, not {own[name].shape}"
+            for name, x in given.items()
+            if x.shape != own[name].shape
+        ]
+        if strict:
+            faults += [f"'{name}' is missing" for name in keys.missing_keys]
+            faults += [f"'{name}' is unexpected" for name in keys.unexpected_keys]
+        if faults:
+            raise RuntimeError(f"load_state_dict left {type(self).__name__} as it was: {'; '.join(faults)}.")
+        for name, tensor in given.items():
+            own[name]._assign(tensor)
+        return keys
+
+
+class IncompatibleKeys(NamedTuple):
+    """What `load_state_dict` could not match."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]

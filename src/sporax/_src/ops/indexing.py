@@ -1,0 +1,204 @@
+"""Reading and writing through square brackets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from sporax._src.backend.arrays import is_integral, namespace, on_host
+from sporax._src.backend.eager import NUMPY_LIMIT
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    describe,
+)
+from sporax._src.core.contents import contents, static
+from sporax._src.core.dispatch import apply
+from sporax._src.core.handle import as_tensor, constant, is_tensor, write
+from sporax._src.core.ir import Array, Shape
+from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.promotion import convert
+from sporax._src.core.views import view
+from sporax._src.ops.assignment import assign
+from sporax._src.ops.comparison import masked, select
+from sporax._src.ops.creation import zeros_like
+from sporax._src.ops.faults import require_in_range
+
+if TYPE_CHECKING:
+    from sporax._src.core.tensor import Tensor
+
+TENSOR = "tensor"  # in a pattern, the place of the next index tensor
+Pattern = tuple[Any, ...]
+
+
+def _index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
+    remaining = iter(arrays)
+    return tuple([next(remaining) if item == TENSOR else item for item in pattern])
+
+
+@dataclass(eq=False, repr=False)
+class GetItem(Primitive):
+    """Return `x[index]` by NumPy's rules."""
+
+    pattern: Pattern
+    tier = Tier.EITHER
+
+    def kernel(self, x: Array, *indices: Array) -> Array:
+        return x[_index(self.pattern, indices)]
+
+    def vjp(self, x: Tensor, *rest: Tensor) -> Tensor:
+        *indices, _, dout = rest
+        return apply(GetItemGrad(self.pattern, x.shape), dout, *indices)
+
+
+@dataclass(eq=False, repr=False)
+class GetItemGrad(Primitive):
+    """Add `part` at an index into zeros of `shape`."""
+
+    pattern: Pattern
+    shape: Shape
+    tier = Tier.EITHER
+
+    def suits_numpy(self, part: Array, *indices: Array) -> bool:
+        return math.prod(self.shape) <= 16 * NUMPY_LIMIT
+
+    def kernel(self, part: Array, *indices: Array) -> Array:
+        index, whole = _index(self.pattern, indices), namespace(part).zeros(self.shape, part.dtype)
+        if on_host(part):
+            if indices:
+                np.add.at(whole, index, part)
+            else:
+                whole[index] = part
+            return whole
+        if indices or is_integral(part):
+            return whole.at[index].add(part)
+        return jax.linear_transpose(lambda x: x[index], whole)(part)[0]  # a pad, which is faster than a scatter
+
+    def vjp(self, part: Tensor, *rest: Tensor) -> Tensor:
+        *indices, _, dout = rest
+        return apply(GetItem(self.pattern), dout, *indices)
+
+
+@dataclass(eq=False, repr=False)
+class SetItem(Primitive):
+    """Return a copy of `x` with `part` at an index."""
+
+    pattern: Pattern
+    tier = Tier.EITHER
+
+    def kernel(self, x: Array, part: Array, *indices: Array) -> Array:
+        if not on_host(x):
+            return x.at[_index(self.pattern, indices)].set(part)
+        x = x.copy()
+        x[_index(self.pattern, indices)] = part
+        return x
+
+    def vjp(self, x: Tensor, part: Tensor, *rest: Tensor) -> tuple[Gradient, ...]:
+        *indices, _, dout = rest
+
+        def of_part() -> Tensor:
+            taken = apply(GetItem(self.pattern), dout, *indices)
+            if not any(index.size > 1 for index in indices):
+                return taken
+            # Where an index repeats, only the write that stayed has a gradient.
+            writes = constant(np.arange(taken.size).reshape(taken.shape))
+            stayed = apply(self, zeros_like(x, dtype=dtypes.int64), writes, *indices)
+            return masked(taken, apply(GetItem(self.pattern), stayed, *indices) == writes)
+
+        return lambda: apply(self, dout, convert(0, dout.dtype), *indices), of_part
+
+
+def _as_item(item: Any) -> Any:
+    """Return one item of an index as None, an Ellipsis, a bool, an int, a slice of ints or a tensor."""
+    if item is None or item is Ellipsis or isinstance(item, int):
+        return item
+    if isinstance(item, slice):
+        bounds = [static(bound, "A slice") for bound in (item.start, item.stop, item.step)]
+        bounds = [bound[0] if isinstance(bound, tuple) and len(bound) == 1 else bound for bound in bounds]
+        if not all(bound is None or isinstance(bound, int) for bound in bounds):
+            raise TypeError(f"A slice of a Tensor needs integer bounds, but got {item}.")
+        if bounds[2] == 0:
+            raise ValueError("A slice of a Tensor needs a step other than zero.")
+        return slice(*bounds)
+    if isinstance(item, np.integer | np.bool_):
+        return item.item()
+    if isinstance(item, list | tuple | range | np.ndarray):
+        item = as_tensor(item, None if len(item) else dtypes.int64) if getattr(item, "ndim", 1) else as_tensor(item)
+    if is_tensor(item) and item.dtype.kind in "biu":
+        return item
+    raise IndexError(
+        f"A Tensor's index holds ints, slices, None, '...', or integer or bool Tensors, but got {describe(item)}."
+    )
+
+
+def _is_mask(item: Any) -> bool:
+    return is_tensor(item) and item.dtype is dtypes.bool_
+
+
+def _axes_taken(item: Any) -> int:
+    return item.ndim if _is_mask(item) else 0 if item is None or item is Ellipsis or isinstance(item, bool) else 1
+
+
+def _require_mask_fits(mask: Tensor, shape: Shape, axis: int) -> None:
+    if mask.shape != shape[axis : axis + mask.ndim]:
+        raise IndexError(f"A mask needs the lengths of {shape} from axis {axis} on, but got shape {mask.shape}.")
+
+
+def _parse(index: Any, shape: Shape) -> tuple[Pattern, list[Tensor]]:
+    """Check an index against a shape, and part what is fixed in it from its tensors."""
+    items = [_as_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    spare = len(shape) - sum(map(_axes_taken, items))
+    if spare < 0 or sum(item is Ellipsis for item in items) > 1:
+        raise IndexError(f"Too many indices for a Tensor of shape {shape}.")
+    pattern: list[Any] = []
+    tensors: list[Tensor] = []
+    axis = 0
+    for item in items:
+        if _is_mask(item):
+            _require_mask_fits(item, shape, axis)
+            mask = contents(item, "Indexing by a mask")
+            tensors += map(constant, mask.nonzero() if mask.ndim else ())
+            pattern += [TENSOR] * mask.ndim or [bool(mask)]
+        elif is_tensor(item):
+            error = IndexError if item._is_number else RuntimeError
+            require_in_range("Gather", "index", item, -shape[axis], shape[axis], error=error)
+            tensors.append(item)
+            pattern.append(TENSOR)
+        elif type(item) is int and not -shape[axis] <= item < shape[axis]:
+            raise IndexError(f"Index {item} is out of range for axis {axis} of a Tensor of shape {shape}.")
+        else:
+            pattern.append(item)
+        axis += spare if item is Ellipsis else _axes_taken(item)
+    return tuple(pattern), tensors
+
+
+def getitem(x: Tensor, index: Any) -> Tensor:
+    """Return `x[index]`. Without tensors in the index, it is a view."""
+    pattern, tensors = _parse(index, x.shape)
+    if tensors:
+        return apply(GetItem(pattern), x, *tensors)
+    return view(
+        x, lambda whole: apply(GetItem(pattern), whole), lambda whole, part: apply(SetItem(pattern), whole, part)
+    )
+
+
+def setitem(x: Tensor, index: Any, value: Any) -> None:
+    """Do `x[index] = value`."""
+    x = x if x._master is None else x._master
+    value = as_tensor(value, x.dtype)
+    if _is_mask(index) and value.size == 1:  # needs no count of the mask, so it can be compiled
+        _require_mask_fits(index, x.shape, 0)
+        updated = select(index.reshape(index.shape + (1,) * (x.ndim - index.ndim)), value.reshape(()), x)
+    else:
+        pattern, tensors = _parse(index, x.shape)
+        while value.ndim > 1 and value.shape[0] == 1:
+            value = value.reshape(value.shape[1:])
+        updated = apply(SetItem(pattern), x, value.reshape(()) if value.size == 1 else value, *tensors)
+    if x._is_parameter:
+        assign(x, updated)
+    else:
+        write(x, updated)

@@ -1,0 +1,168 @@
+"""Operators that rearrange a tensor's axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from sporax._src.backend.arrays import namespace
+from sporax._src.core.checks import (
+    as_axes,
+    as_axis,
+    as_ints,
+    require_rank,
+    require_tensor,
+)
+from sporax._src.core.dispatch import apply
+from sporax._src.core.ir import Array, Shape, Value
+from sporax._src.core.primitive import Primitive, Tier
+from sporax._src.core.views import view
+
+if TYPE_CHECKING:
+    from sporax._src.core.tensor import Tensor
+
+__all__ = [
+    "Reshape", "Transpose", "BroadcastTo", "ExpandDims", "Squeeze", "Flatten", "reshape", "transpose", "broadcast_to",
+    "expand_dims", "squeeze",
+]  # fmt: skip
+
+
+class Reshape(Primitive):
+    """Give the same elements another shape, in which one length may be -1."""
+
+    tier = Tier.EITHER
+
+    def __call__(self, input: Tensor, shape: Any) -> Tensor:
+        size = require_tensor(self, "input", input).size
+        wanted = as_ints(self, "shape", shape, at_least=-1)
+        known = math.prod(length for length in wanted if length != -1)
+        shape = tuple([size // max(known, 1) if length == -1 else length for length in wanted])
+        if math.prod(shape) != size or wanted.count(-1) > 1:
+            raise ValueError(f"{self.name} needs a shape for the {size} elements of {input.shape}, but got {wanted}.")
+        return self._reshaped(input, shape)
+
+    def _reshaped(self, x: Tensor, shape: Shape) -> Tensor:
+        return view(x, lambda whole: apply(self, whole, shape), lambda whole, part: apply(self, part, whole.shape))
+
+    def kernel(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def infer(self, x: Value, shape: Shape) -> Value:
+        return Value(None, shape, x.dtype)
+
+    def vjp(self, x: Tensor, shape: Shape, out: Tensor, dout: Tensor) -> Tensor:
+        return apply(Reshape(), dout, x.shape)
+
+
+class ExpandDims(Reshape):
+    """Insert an axis of length one."""
+
+    def __call__(self, input_x: Tensor, axis: int) -> Tensor:
+        shape = require_tensor(self, "input_x", input_x).shape
+        axis = as_axis(self, axis, len(shape) + 1)
+        return self._reshaped(input_x, (*shape[:axis], 1, *shape[axis:]))
+
+
+@dataclass(eq=False, repr=False)
+class Squeeze(Reshape):
+    """Remove the given axes of length one, or all of them."""
+
+    axis: int | Sequence[int] | None = ()
+
+    def __call__(self, input_x: Tensor) -> Tensor:  # type: ignore[override]
+        shape = require_tensor(self, "input_x", input_x).shape
+        axes = as_axes(self, self.axis, len(shape))
+        if self.axis not in (None, (), []) and any(shape[axis] != 1 for axis in axes):
+            raise ValueError(f"Squeeze needs axes of length 1, but got axis {self.axis} of shape {shape}.")
+        return self._reshaped(input_x, tuple([n for axis, n in enumerate(shape) if n != 1 or axis not in axes]))
+
+
+class Flatten(Reshape):
+    """Keep the first axis and join all the others."""
+
+    def __call__(self, input_x: Tensor) -> Tensor:  # type: ignore[override]
+        require_rank(self, "input_x", require_tensor(self, "input_x", input_x).shape, at_least=1)
+        return self._reshaped(input_x, (input_x.shape[0], math.prod(input_x.shape[1:])))
+
+
+class Transpose(Primitive):
+    """Put the axes in the order `input_perm`."""
+
+    tier = Tier.EITHER
+
+    def __call__(self, input: Tensor, input_perm: Any) -> Tensor:
+        rank = require_tensor(self, "input", input).ndim
+        order = tuple([as_axis(self, axis, rank, "input_perm") for axis in as_ints(self, "input_perm", input_perm)])
+        if sorted(order) != list(range(rank)):
+            raise ValueError(f"Transpose needs each axis of shape {input.shape} once, but got {input_perm}.")
+        return view(input, lambda whole: apply(self, whole, order), lambda _, part: apply(self, part, _inverse(order)))
+
+    def kernel(self, x: Array, order: tuple[int, ...]) -> Array:
+        return x.transpose(order)
+
+    def infer(self, x: Value, order: tuple[int, ...]) -> Value:
+        return Value(None, tuple([x.shape[axis] for axis in order]), x.dtype)
+
+    def vjp(self, x: Tensor, order: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
+        return apply(Transpose(), dout, _inverse(order))
+
+
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(order.index, range(len(order))))
+
+
+@dataclass(eq=False, repr=False)
+class BroadcastTo(Primitive):
+    """Repeat a tensor along new axes and those of length one. A -1 keeps an axis as it is."""
+
+    shape: Sequence[int]
+    tier = Tier.EITHER
+
+    def __call__(self, input: Tensor) -> Tensor:
+        wanted = as_ints(self, "shape", self.shape, at_least=-1)
+        given = (-1,) * (len(wanted) - require_tensor(self, "input", input).ndim) + input.shape
+        shape = tuple([old if new == -1 else new for old, new in zip(given, wanted, strict=False)])
+        if (
+            len(given) > len(wanted)
+            or -1 in shape
+            or any(a not in (-1, 1, b) for a, b in zip(given, shape, strict=True))
+        ):
+            raise ValueError(f"BroadcastTo cannot stretch shape {input.shape} to {wanted}.")
+        return apply(self if shape == self.shape else BroadcastTo(shape), input)
+
+    def kernel(self, x: Array) -> Array:
+        return namespace(x).broadcast_to(x, self.shape)
+
+    def infer(self, x: Value) -> Value:
+        return Value(None, tuple(self.shape), x.dtype)
+
+    def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
+        return dout
+
+
+def reshape(input: Tensor, shape: Any) -> Tensor:
+    """Give the same elements another shape, in which one length may be -1."""
+    return Reshape()(input, shape)
+
+
+def transpose(input: Tensor, input_perm: Any) -> Tensor:
+    """Put the axes in the order `input_perm`."""
+    return Transpose()(input, input_perm)
+
+
+def broadcast_to(input: Tensor, shape: Any) -> Tensor:
+    """Repeat a tensor to fill `shape`; see `BroadcastTo`."""
+    return BroadcastTo(as_ints("broadcast_to", "shape", shape))(input)
+
+
+def expand_dims(input_x: Tensor, axis: int) -> Tensor:
+    """Insert an axis of length one."""
+    return ExpandDims()(input_x, axis)
+
+
+def squeeze(input: Tensor, axis: Any = None) -> Tensor:
+    """Remove those of the given axes, or of all axes, that have length one."""
+    axes = as_axes("squeeze", axis, require_tensor("squeeze", "input", input).ndim)
+    return reshape(input, [n for axis, n in enumerate(input.shape) if n != 1 or axis not in axes])

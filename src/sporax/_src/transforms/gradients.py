@@ -1,0 +1,284 @@
+"""`grad`, `value_and_grad` and `GradOperation`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sporax._src.autodiff.tape import Tape, fitted, or_zeros
+from sporax._src.compiler.jit import Transformed
+from sporax._src.compiler.mutable import is_mutable
+from sporax._src.compiler.runtime import callee
+from sporax._src.core import context, tree
+from sporax._src.core.checks import describe, is_int, require_type
+from sporax._src.core.handle import as_tensor, read, wrap
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.ops.creation import ones_like
+from sporax._src.ops.identity import identity, stop_gradient
+
+__all__ = [
+    "grad", "value_and_grad", "get_grad", "GradOperation", "grad_all", "grad_by_list", "grad_all_with_sens",
+    "grad_by_list_with_sens",
+]  # fmt: skip
+
+_ONES = object()
+
+
+def _has_gradient(x: Any) -> bool:
+    if isinstance(x, Tensor) and not x._is_number:
+        return True
+    return is_mutable(x) or isinstance(x, Tensor) or (isinstance(x, int | float) and context.options["grad_for_scalar"])
+
+
+def _fresh(x: Any) -> Any:
+    """Return an argument with new tensors, so that one tensor passed twice has two gradients."""
+    return tree.map_leaves(
+        lambda leaf: identity(as_tensor(leaf)) if isinstance(leaf, Tensor | int | float) else leaf, x
+    )
+
+
+class Linearized:
+    """A call made under a tape, from which gradients of some arguments and weights can be pulled."""
+
+    _holds_graph_values = True
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        positions: Iterable[int],
+        weights: Sequence[Parameter],
+    ) -> None:
+        chosen = {place: _fresh(args[place]) for place in positions if _has_gradient(args[place])}
+        # The function may write into its arguments, so the tape starts from snapshots.
+        self._arguments = tree.map_tensors(lambda x: wrap(read(x)), chosen)
+        self._weights = weights
+        self._tape = Tape([*tree.tensors(self._arguments), *weights])
+        with self._tape.active():
+            self.output = callee(function)(*[chosen.get(place, x) for place, x in enumerate(args)], **kwargs)
+            self._outputs = tree.map_tensors(lambda x: wrap(read(x)), self.output)
+
+    def pull_back(
+        self, sens: Any = _ONES, *, first_only: bool = False, keep: bool = False
+    ) -> tuple[dict[int, Any], list[Tensor]]:
+        """Return the gradients of the arguments by position, and those of the weights."""
+        outputs = self._outputs[0] if first_only else self._outputs
+        inputs = tree.tensors(self._arguments)
+        gradients = or_zeros(self._tape.gradients(list(_seeds(outputs, sens)), keep=keep), [*inputs, *self._weights])
+        of_weights = [
+            _hooked(weight, gradient) for weight, gradient in zip(self._weights, gradients[len(inputs) :], strict=True)
+        ]
+        return tree.with_tensors(self._arguments, map(identity, gradients)), of_weights
+
+
+def _hooked(weight: Parameter, gradient: Tensor) -> Tensor:
+    gradient = identity(gradient)
+    for hook in weight._gradient_hooks:
+        replaced = callee(hook)(gradient)
+        gradient = gradient if replaced is None else replaced
+    return gradient
+
+
+def _seeds(output: Any, sens: Any) -> Iterable[tuple[Tensor, Tensor]]:
+    items = tree.children(output)
+    if sens is _ONES:
+        yield from ((x, ones_like(x)) for x in tree.tensors(output))
+    elif items is not None:
+        given = tree.children(sens)
+        if given is None and len(items) == 1:
+            given = {0: sens}
+        if given is None or len(given) != len(items):
+            raise (TypeError if given is None else ValueError)(
+                f"'sens' needs one gradient for each of the {len(items)} outputs, but got {describe(sens)}."
+            )
+        for place, (name, item) in enumerate(items.items()):
+            yield from _seeds(item, given[name if name in given else place])
+    elif isinstance(output, Tensor):
+        yield output, fitted(sens[0] if isinstance(sens, tuple) and len(sens) == 1 else sens, output, "'sens'")
+
+
+def as_weights(who: str, weights: Any) -> tuple[Parameter, ...]:
+    """Return a Parameter, or a sequence of them, as a tuple."""
+    found = () if weights is None else (weights,) if isinstance(weights, Tensor | str) else weights
+    found = tuple(found) if isinstance(found, Iterable) else (found,)
+    if not all(isinstance(x, Tensor) for x in found):
+        raise TypeError(f"{who} needs 'weights' to be a Parameter or a sequence of them, but got {describe(weights)}.")
+    return tuple(x if x._master is None else x._master for x in found)
+
+
+def require_aux(who: str, output: Any) -> None:
+    """Check that a function with `has_aux` returned more than one thing."""
+    if not isinstance(output, tuple | list) or len(output) < 2:
+        raise ValueError(f"{who} with has_aux=True needs a function with several outputs, but got {describe(output)}.")
+
+
+@dataclass(frozen=True)
+class _Request:
+    """Which gradients to return, and in what nesting."""
+
+    positions: tuple[int, ...] | None = None
+    all_inputs: bool = False
+    weights: tuple[Parameter, ...] | None = None
+    bare_weight: bool = False
+    sens: bool = False
+    has_aux: bool = False
+    return_ids: bool = False
+    with_value: bool = False
+
+
+class Grad(Transformed):
+    """The gradient of a function."""
+
+    def __init__(self, function: Callable[..., Any], request: _Request) -> None:
+        super().__init__(function, request)
+        self._request = request
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        request, sens = self._request, _ONES
+        if request.sens and "sens" in kwargs:
+            sens = kwargs.pop("sens")
+        elif request.sens:
+            if not args:
+                raise TypeError(
+                    "A gradient with sens_param=True needs 'sens' as its last argument, but got no argument."
+                )
+            args, sens = args[:-1], args[-1]
+        function, count = self.__wrapped__, len(args)
+        if kwargs:  # tensors passed by keyword have gradients too, after the others
+            names, inner = list(kwargs), callee(function)
+            function = lambda *xs: inner(*xs[:count], **dict(zip(names, xs[count:], strict=True)))  # noqa: E731
+            args = (*args, *kwargs.values())
+        positions = range(len(args)) if request.all_inputs else self._positions(len(args))
+        call = Linearized(function, args, {}, positions, request.weights or ())
+        if request.has_aux:
+            require_aux("grad", call.output)
+        gradients = self._nested(positions, args, *call.pull_back(sens, first_only=request.has_aux))
+        output = (call.output[0], *stop_gradient(call.output[1:])) if request.has_aux else call.output
+        if request.with_value:
+            return output, gradients
+        return (gradients, output[1:]) if request.has_aux else gradients
+
+    def _positions(self, count: int) -> tuple[int, ...]:
+        positions = self._request.positions or ()
+        if positions == (0,) and count == 0:
+            return ()
+        if positions and max(positions) >= count:
+            raise IndexError(f"grad needs 'grad_position' below the {count} arguments, but got {max(positions)}.")
+        return positions
+
+    def _nested(
+        self, positions: Sequence[int], args: Sequence[Any], by_position: dict[int, Any], of_weights: list[Tensor]
+    ) -> Any:
+        request, parts = self._request, []
+
+        def labelled(label: Any, gradient: Any) -> Any:
+            return (label, gradient) if request.return_ids else gradient
+
+        of_inputs = tuple(labelled(place, by_position[place]) for place in positions if place in by_position)
+        if request.all_inputs or request.positions is not None:
+            parts.append(
+                of_inputs[0] if not request.all_inputs and len(positions) == len(of_inputs) == 1 else of_inputs
+            )
+        if request.weights is not None:
+            named = tuple(
+                labelled(getattr(w, "_name", ""), g) for w, g in zip(request.weights, of_weights, strict=True)
+            )
+            parts.append(named[0] if request.bare_weight else named)
+        return parts[0] if len(parts) == 1 else tuple(parts)
+
+
+def as_positions(who: str, grad_position: Any) -> tuple[int, ...]:
+    """Return `grad_position` as a tuple."""
+    positions = grad_position if isinstance(grad_position, tuple) else (grad_position,)
+    if not all(map(is_int, positions)):
+        raise TypeError(f"{who} needs 'grad_position' to be an int or a tuple of ints, but got {grad_position!r}.")
+    if any(place < 0 for place in positions):
+        raise ValueError(f"{who} needs 'grad_position' to be at least 0, but got {grad_position}.")
+    return tuple(dict.fromkeys(positions))
+
+
+def _request(who: str, grad_position: Any, weights: Any, **flags: bool) -> _Request:
+    if grad_position is None and weights is None:
+        raise ValueError(f"{who} needs 'grad_position' or 'weights', but both are None.")
+    for name, flag in flags.items():
+        require_type(who, name, flag, bool)
+    positions = None if grad_position is None else as_positions(who, grad_position)
+    return _Request(
+        positions, False, None if weights is None else as_weights(who, weights), isinstance(weights, Tensor), **flags
+    )
+
+
+def grad(
+    fn: Callable[..., Any],
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Callable[..., Any]:
+    """Return a function that gives the gradients of `fn` for the arguments at `grad_position` and for `weights`.
+
+    With `has_aux` only the first output is differentiated, and the others are returned beside the gradients.
+    With `return_ids` each gradient is paired with its position or its Parameter's name.
+    """
+    return Grad(fn, _request("grad", grad_position, weights, has_aux=has_aux, return_ids=return_ids, sens=sens_param))
+
+
+def value_and_grad(
+    fn: Callable[..., Any],
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Callable[..., Any]:
+    """Like `grad`, but the function returns the outputs of `fn` and then the gradients."""
+    flags = {"has_aux": has_aux, "return_ids": return_ids, "sens": sens_param, "with_value": True}
+    return Grad(fn, _request("value_and_grad", grad_position, weights, **flags))
+
+
+def get_grad(gradients: Any, identifier: int | Parameter) -> Any:
+    """Find the gradient of a position or a Parameter in a result made with `return_ids`."""
+    label = (
+        identifier.name
+        if isinstance(identifier, Parameter)
+        else require_type("get_grad", "identifier", identifier, int)
+    )
+    pending = [gradients]
+    for item in pending:
+        if isinstance(item, tuple) and item and isinstance(item[0], int | str):
+            if item[0] == label:
+                return item[1]
+        elif isinstance(item, tuple):
+            pending += item
+    raise RuntimeError(f"get_grad found no gradient for {label!r}. Were they made with return_ids=True?")
+
+
+class GradOperation:
+    """Makes gradient functions: of the first input, of all inputs, of weights, or of all inputs and weights."""
+
+    def __init__(
+        self, *flags: Any, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False, name: str = ""
+    ) -> None:
+        flags = flags[1:] if flags and isinstance(flags[0], str) else flags  # early releases took a name first
+        given = (*flags, *(get_all, get_by_list, sens_param)[len(flags) :])
+        names = ("get_all", "get_by_list", "sens_param")
+        self.get_all, self.get_by_list, self.sens_param = (
+            require_type(self, n, x, bool) for n, x in zip(names, given, strict=True)
+        )
+
+    def __call__(self, fn: Callable[..., Any], weights: Any = None) -> Callable[..., Any]:
+        if self.get_by_list and weights is None and hasattr(fn, "trainable_params"):
+            weights = fn.trainable_params()
+        positions = None if self.get_all or self.get_by_list else (0,)
+        listed = as_weights("GradOperation", weights) if self.get_by_list else None
+        return Grad(fn, _Request(positions, self.get_all, listed, isinstance(weights, Tensor), self.sens_param))
+
+
+grad_all = GradOperation(get_all=True)
+grad_by_list = GradOperation(get_by_list=True)
+grad_all_with_sens = GradOperation(get_all=True, sens_param=True)
+grad_by_list_with_sens = GradOperation(get_by_list=True, sens_param=True)

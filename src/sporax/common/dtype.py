@@ -1,0 +1,3 @@
+"""The element types of tensors."""
+
+from sporax._src.core.dtypes import *

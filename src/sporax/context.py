@@ -1,0 +1,3 @@
+"""The execution mode and the device."""
+
+from sporax._src.core.context import *

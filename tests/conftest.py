@@ -1,0 +1,32 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import sporax
+
+sporax.alias_mindspore()
+
+settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=["eager", "graph"])
+def mode(request):
+    sporax.set_context(mode=sporax.GRAPH_MODE if request.param == "graph" else sporax.PYNATIVE_MODE)
+    yield request.param
+    sporax.set_context(mode=sporax.PYNATIVE_MODE)
+
+
+@pytest.fixture
+def graph_mode():
+    sporax.set_context(mode=sporax.GRAPH_MODE)
+    yield
+    sporax.set_context(mode=sporax.PYNATIVE_MODE)
+
+
+@pytest.fixture(autouse=True)
+def no_fallback(monkeypatch, request):
+    """Code that is meant to compile must, unless the test's name says that it may fall back."""
+    monkeypatch.setenv("SPORAX_FALLBACK", "warn" if "fall_back" in request.node.name else "error")
+    monkeypatch.setattr("sporax._src.core.errors._warned", set())
