@@ -8,8 +8,13 @@ from sporax._src.dataset.iterators import *
 from sporax._src.dataset.mapping import *
 from sporax._src.dataset.samplers import *
 from sporax._src.dataset.sources.base import *
+from sporax._src.dataset.sources.cifar import *
+from sporax._src.dataset.sources.images import *
+from sporax._src.dataset.sources.mindrecord import *
 from sporax._src.dataset.sources.mnist import *
 from sporax._src.dataset.sources.python import *
 from sporax._src.dataset.sources.schema import *
+from sporax._src.dataset.sources.tables import *
+from sporax._src.dataset.sources.tfrecord import *
 from sporax._src.dataset.stages import *
-from sporax.dataset import config, transforms, vision
+from sporax.dataset import config, text, transforms, vision

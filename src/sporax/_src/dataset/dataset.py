@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from sporax._src.core.checks import require_type
+from sporax._src.core.checks import require_choice, require_type
 from sporax._src.dataset import arguments, config, randomness
 from sporax._src.dataset.iterators import DictIterator, TupleIterator
+from sporax._src.dataset.records import writer
 from sporax._src.dataset.rows import Row
 from sporax._src.dataset.run import Parallelism, Run
+from sporax._src.dataset.text import Vocab
 
 __all__ = ["Dataset"]
 
@@ -250,6 +252,22 @@ class Dataset:
         """Return the NumPy dtype of each column in the first row."""
         with self._probe() as rows:
             return [np.asarray(value).dtype for value in next(rows, ())]
+
+    def save(self, file_name: Any, num_files: int = 1, file_type: str = "mindrecord") -> None:
+        """Write one epoch to MindRecord files. Small integer types are stored as int32, and float16 as float32."""
+        require_choice("save", "file_type", file_type, ["mindrecord"])
+        writer.save_rows(self.create_dict_iterator(num_epochs=1, output_numpy=True), file_name, num_files)
+
+    def build_vocab(
+        self,
+        columns: Columns | None,
+        freq_range: tuple[int | None, int | None] | None,
+        top_k: int | None,
+        special_tokens: Sequence[str] | None,
+        special_first: bool,
+    ) -> Vocab:
+        """Return `text.Vocab.from_dataset` of this dataset."""
+        return Vocab.from_dataset(self, columns, freq_range, top_k, special_tokens, special_first)
 
     def reset(self) -> None:
         """Do nothing: every new iterator starts from the beginning."""

@@ -1,6 +1,9 @@
 """Transforms for images."""
 
 from sporax._src.dataset.vision.base import *
+from sporax._src.dataset.vision.colour import *
 from sporax._src.dataset.vision.files import *
+from sporax._src.dataset.vision.occlusion import *
+from sporax._src.dataset.vision.policies import *
 from sporax._src.dataset.vision.spatial import *
 from sporax._src.dataset.vision.values import *

@@ -126,9 +126,12 @@ class FilesDataset(Dataset):
     def _parse(self, record: Any) -> Row:
         raise NotImplementedError
 
+    def _count_records(self, path: Path) -> int:
+        return sum(1 for _ in self._records(path))
+
     def _count(self, path: Path) -> int:
         if path not in self._counts:
-            self._counts[path] = sum(1 for _ in self._records(path))
+            self._counts[path] = self._count_records(path)
         return self._counts[path]
 
     def _shard_size(self) -> int:

@@ -1,0 +1,166 @@
+"""Image files with class labels: in a folder for each class, or listed in a manifest."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core.checks import require_choice, require_type
+from sporax._src.dataset import arguments, samplers
+from sporax._src.dataset.rows import FileBytes, Row, positions
+from sporax._src.dataset.run import Parallelism
+from sporax._src.dataset.samplers import Sampler
+from sporax._src.dataset.sources.base import MappableDataset, is_hidden
+from sporax._src.dataset.sources.lines import parse_json, problem, read_lines
+from sporax._src.dataset.vision.files import decode as decode_image
+from sporax._src.dataset.vision.files import read_bytes
+
+__all__ = ["ImageFolderDataset", "ManifestDataset"]
+
+_Listing = tuple[dict[str, int], list[tuple[str, Any]]]  # the label of each class; each file with its label or labels
+
+
+class _LabelledFiles(MappableDataset):
+    def __init__(self, sampler: Sampler, workers: Any, class_indexing: dict[str, int] | None, decode: bool) -> None:
+        super().__init__(["image", "label"], sampler, Parallelism.of(self, workers))
+        self.class_indexing = {
+            name: arguments.integer(self, "class_indexing", label, -arguments.INT32_MAX, arguments.INT32_MAX)
+            for name, label in require_type(self, "class_indexing", class_indexing or {}, dict).items()
+        }
+        self.decode = require_type(self, "decode", decode, bool)
+        self._listed: _Listing | None = None
+
+    def _list(self) -> _Listing:
+        raise NotImplementedError
+
+    def _listing(self) -> _Listing:
+        self._listed = self._listed or self._list()
+        return self._listed
+
+    def _length(self) -> int:
+        return len(self._listing()[1])
+
+    def _content(self, path: str) -> np.ndarray:
+        return read_bytes(path)
+
+    def _read(self, index: int) -> Row:
+        path, label = self._listing()[1][index]
+        content = self._content(path)
+        return decode_image(content) if self.decode else content, np.array(label, np.int32)
+
+    def _labels(self, column: str) -> np.ndarray:
+        positions("PKSampler", ["label"], [column])
+        return np.array([np.ravel(label)[0] for _, label in self._listing()[1]])
+
+    def get_class_indexing(self) -> dict[str, int]:
+        return dict(self._listing()[0])
+
+    def num_classes(self) -> int:
+        return len(self._listing()[0])
+
+
+class ImageFolderDataset(_LabelledFiles):
+    """Each subfolder is a class, numbered in the order of the names, or by `class_indexing`, which also selects.
+
+    `image` holds the bytes of the file, or its RGB pixels with `decode`; `label` is int32. Hidden files are skipped.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: Any,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        extensions: Sequence[str] | None = None,
+        class_indexing: dict[str, int] | None = None,
+        decode: bool = False,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: Any = None,
+        decrypt: Callable[[str], bytes] | None = None,
+    ) -> None:
+        chosen = samplers.select(self, sampler, num_samples, shuffle, num_shards, shard_id)
+        super().__init__(chosen, num_parallel_workers, class_indexing, decode)
+        self.dataset_dir = arguments.folder(self, dataset_dir)
+        self.extensions = tuple(each.lower() for each in arguments.sequence(self, "extensions", extensions or [""]))
+        self.decrypt = decrypt and arguments.function(self, "decrypt", decrypt)
+
+    def _files(self, folder: Path) -> Iterator[str]:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if is_hidden(entry.name):
+                continue
+            if entry.is_dir():
+                yield from self._files(Path(entry))
+            elif entry.name.lower().endswith(self.extensions):
+                yield entry.path
+
+    def _list(self) -> _Listing:
+        names = sorted(path.name for path in self.dataset_dir.iterdir() if path.is_dir() and not is_hidden(path.name))
+        classes = self.class_indexing or {name: label for label, name in enumerate(names)}
+        files = [
+            (path, classes[name]) for name in names if name in classes for path in self._files(self.dataset_dir / name)
+        ]
+        if not files:
+            raise RuntimeError(
+                f"ImageFolderDataset found no image in the class folders of '{self.dataset_dir}'. "
+                "It needs one subfolder for each class, with files that fit 'extensions' and 'class_indexing'."
+            )
+        return classes, files
+
+    def _content(self, path: str) -> np.ndarray:
+        if self.decrypt is None:
+            return read_bytes(path)
+        return FileBytes.of(np.frombuffer(self.decrypt(path), np.uint8).copy(), path)
+
+
+class ManifestDataset(_LabelledFiles):
+    """Images listed in a file with one JSON object a line, each with "source", "usage" and an "annotation" list."""
+
+    def __init__(
+        self,
+        dataset_file: Any,
+        usage: str = "train",
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        class_indexing: dict[str, int] | None = None,
+        decode: bool = False,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: Any = None,
+    ) -> None:
+        chosen = samplers.select(self, sampler, num_samples, shuffle, num_shards, shard_id)
+        super().__init__(chosen, num_parallel_workers, class_indexing, decode)
+        self.dataset_file = arguments.file(self, "dataset_file", dataset_file)
+        self.usage = require_choice(self, "usage", usage.lower(), ["train", "eval", "inference"])
+
+    def _entries(self) -> Iterator[tuple[str, str, list[str]]]:
+        for number, line in enumerate(read_lines(self.dataset_file), 1):
+            if line.strip():
+                entry = parse_json(line, self.dataset_file, number)
+                try:
+                    source, usage, names = (
+                        entry["source"],
+                        entry["usage"],
+                        [each["name"] for each in entry["annotation"]],
+                    )
+                    is_valid = all(isinstance(text, str) for text in (source, usage, *names))
+                except (KeyError, TypeError):
+                    is_valid = False
+                if not is_valid:
+                    raise problem(self.dataset_file, number, 'it needs "source", "usage" and "annotation" with names.')
+                yield source, usage.lower(), names
+
+    def _list(self) -> _Listing:
+        entries = [(source, names) for source, usage, names in self._entries() if usage == self.usage]
+        found = sorted({name for _, names in entries for name in names})
+        classes = self.class_indexing or {name: label for label, name in enumerate(found)}
+        labelled = [(source, [classes[name] for name in names if name in classes]) for source, names in entries]
+        files = [(source, labels if len(labels) > 1 else labels[0]) for source, labels in labelled if labels]
+        if not files:
+            raise RuntimeError(f"'{self.dataset_file}' lists no labelled image with the usage '{self.usage}'.")
+        return classes, files

@@ -1,0 +1,3 @@
+"""Vocabularies and tokenizers."""
+
+from sporax._src.dataset.text import *
