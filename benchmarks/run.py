@@ -1,0 +1,218 @@
+"""Time a training step of each workload on Sporax, MindSpore and PyTorch, and print Markdown tables.
+
+Each framework has a process of its own. They start one after another and then take turns, so that a change in the
+machine's load falls on all of them. Exits with 1 if a framework fails, or if its first losses are not MindSpore's.
+"""
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from worker import COMPARED_STEPS, REPLY
+from workloads import WORKLOADS
+
+HERE = Path(__file__).resolve().parent
+FRAMEWORKS = {"sporax": "Sporax", "mindspore": "MindSpore", "torch": "PyTorch", "torch-compile": "torch.compile"}
+REQUIREMENTS = {"mindspore": ["mindspore==2.10.0", "numpy<2"], "torch": ["torch==2.13.0", "numpy"]}
+LOSS_TOLERANCE = 1e-3
+# After a step, a framework's threads spin for a while before they sleep.
+SETTLE_SECONDS = 0.05
+
+
+@dataclass
+class Result:
+    first_step_seconds: float
+    losses: list[float]
+    times: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+
+Results = dict[str, dict[str, Result]]  # by workload, then by framework
+
+
+class WorkerError(RuntimeError):
+    pass
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def peer_python(peer: str) -> str:
+    """The interpreter of a peer's own venv, which is made at first use."""
+    home = HERE.parent / f".venv-{peer}"
+    python, installed = home / "bin" / "python", home / "requirements.txt"
+    wanted = "\n".join(REQUIREMENTS[peer])
+    if not installed.exists() or installed.read_text() != wanted:
+        log(f"Installing {' '.join(REQUIREMENTS[peer])} in {home}")
+        venv.create(home, with_pip=True, symlinks=True)
+        if subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]]).returncode:
+            sys.exit(f"Could not install {peer}. Name a Python that has it with --{peer}-python.")
+        installed.write_text(wanted)
+    return str(python)
+
+
+def command(framework: str, options: argparse.Namespace) -> list[str]:
+    script = [str(HERE / "train_mindspore.py"), "--mode", options.mode]
+    if framework == "sporax":
+        return [sys.executable, "-m", "sporax", "run", *script]
+    if framework == "mindspore":
+        return [options.mindspore_python or peer_python("mindspore"), *script]
+    mode = "compile" if framework == "torch-compile" else "eager"
+    return [options.torch_python or peer_python("torch"), str(HERE / "train_torch.py"), "--mode", mode]
+
+
+def environment(framework: str, workload: str) -> dict[str, str]:
+    # With AVX-512, MindSpore 2.10's oneDNN picks its reference convolution, and a ResNet step takes over a minute.
+    # Beating that would say nothing, so the image workloads run on MindSpore's much faster AVX2 kernels.
+    if framework == "mindspore" and len(WORKLOADS[workload].shape) == 4:
+        return {"ONEDNN_MAX_CPU_ISA": "AVX2", **os.environ}
+    return dict(os.environ)
+
+
+@contextlib.contextmanager
+def start(arguments: list[str], env: dict[str, str]) -> Iterator[Callable[..., dict[str, Any]]]:
+    """Start a worker, and yield a function that gives it a turn of some seconds, if any, and awaits its reply."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=errors, cwd=folder, env=env, text=True)
+
+        def ask(seconds: float | None = None) -> dict[str, Any]:
+            if seconds is not None:
+                with contextlib.suppress(BrokenPipeError):
+                    print(seconds, file=process.stdin, flush=True)
+            for line in process.stdout:
+                if REPLY in line:
+                    return json.loads(line.partition(REPLY)[2])
+            status = process.wait()
+            errors.seek(0)
+            raise WorkerError(f"{' '.join(arguments)} exited with {status}:\n{''.join(errors.readlines()[-20:])}")
+
+        try:
+            yield ask
+        finally:
+            process.kill()
+            process.communicate()
+
+
+def measure(workload: str, commands: dict[str, list[str]], rounds: int, seconds: float) -> dict[str, Result]:
+    """The results of the frameworks that got through this workload."""
+    results, workers = {}, {}
+    with contextlib.ExitStack() as stack:
+        for framework, arguments in commands.items():
+            log(f"{workload}: starting {FRAMEWORKS[framework]}")
+            started = time.perf_counter()
+            worker = start([*arguments, "--serve", workload], environment(framework, workload))
+            ask = workers[framework] = stack.enter_context(worker)
+            try:
+                ask()
+                results[framework] = Result(time.perf_counter() - started, ask()["losses"])
+            except WorkerError as error:
+                log(str(error))
+        for _ in range(rounds):
+            for framework, result in list(results.items()):
+                time.sleep(SETTLE_SECONDS)
+                try:
+                    reply = workers[framework](seconds)
+                except WorkerError as error:
+                    log(str(error))
+                    del results[framework]
+                else:
+                    result.times += reply["times"]
+                    result.peak_bytes = reply["peak_bytes"]
+    return results
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"### {title}\n")
+    for row in [["Workload", *header], ["---", *["---:"] * len(header)], *rows]:
+        print(f"| {' | '.join(row)} |")
+    print()
+
+
+def cell(value: float, style: str) -> str:
+    return "failed" if math.isnan(value) else style.format(value)
+
+
+def print_measure(title: str, style: str, read: Callable[[Result], float], results: Results, names: list[str]) -> None:
+    """One column for each framework, then each one's ratio to the first, with geometric means."""
+    rows, all_ratios = [], []
+    for workload, found in results.items():
+        values = [read(found[name]) if name in found else math.nan for name in names]
+        ratios = [value / values[0] for value in values[1:]]
+        all_ratios.append(ratios)
+        rows.append(
+            [WORKLOADS[workload].title, *(cell(v, style) for v in values), *(cell(r, "{:.2f}") for r in ratios)]
+        )
+    means = [math.prod(column) ** (1 / len(column)) for column in zip(*all_ratios, strict=True)]
+    if means:
+        rows.append(["Geometric mean", *[""] * len(names), *(cell(mean, "**{:.2f}**") for mean in means)])
+    first, *others = (FRAMEWORKS[name] for name in names)
+    print_table(title, [first, *others, *(f"{other} / {first}" for other in others)], rows)
+
+
+def loss_difference(found: dict[str, Result], name: str) -> float:
+    if name not in found or "mindspore" not in found:
+        return math.nan
+    pairs = zip(found[name].losses, found["mindspore"].losses, strict=True)
+    differences = [abs(loss - expected) / abs(expected) for loss, expected in pairs]
+    return max(differences) if all(map(math.isfinite, differences)) else math.inf
+
+
+def report(results: Results, names: list[str]) -> bool:
+    """Print the tables; return whether every framework ran and agreed with MindSpore."""
+    print_measure("Median step (ms)", "{:.1f}", lambda result: statistics.median(result.times) * 1e3, results, names)
+    print_measure("Process start to first step (s)", "{:.1f}", lambda result: result.first_step_seconds, results, names)
+    print_measure("Peak memory (MiB)", "{:.0f}", lambda result: result.peak_bytes / 2**20, results, names)
+    others = [name for name in names if name != "mindspore"] if "mindspore" in names else []
+    differences = {workload: [loss_difference(found, name) for name in others] for workload, found in results.items()}
+    if others:
+        print_table(
+            f"Largest relative difference of the first {COMPARED_STEPS} losses from MindSpore's",
+            [FRAMEWORKS[name] for name in others],
+            [[WORKLOADS[workload].title, *(cell(d, "{:.1e}") for d in row)] for workload, row in differences.items()],
+        )
+    complete = all(len(found) == len(names) for found in results.values())
+    return complete and all(difference <= LOSS_TOLERANCE for row in differences.values() for difference in row)
+
+
+def interpreter(name: str) -> str:
+    path = shutil.which(name)
+    if path is None:
+        raise argparse.ArgumentTypeError(f"{name} is not an executable")
+    return str(Path(path).absolute())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=["sporax", "mindspore", "torch"])
+    parser.add_argument("--mode", choices=["graph", "eager"], default="graph", help="of Sporax and MindSpore")
+    parser.add_argument("--rounds", type=int, default=8, help="turns for each framework (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=0.6, help="least length of a turn (default: %(default)s)")
+    for peer in REQUIREMENTS:
+        parser.add_argument(f"--{peer}-python", type=interpreter, help=f"use this Python instead of .venv-{peer}")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    commands = {framework: command(framework, options) for framework in options.frameworks}
+    results = {name: measure(name, commands, options.rounds, options.seconds) for name in options.workloads}
+    if not report(results, list(commands)):
+        sys.exit(f"A framework failed, or its losses are further than {LOSS_TOLERANCE} from MindSpore's.")
+
+
+if __name__ == "__main__":
+    main()

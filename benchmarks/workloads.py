@@ -1,0 +1,56 @@
+"""What every framework's script shares: the workloads' sizes, their data and their first weights."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+CLASSES = 10
+MOMENTUM = 0.9
+VOCABULARY = 1000
+WIDTH = 256
+HEADS = 4
+# (output channels, stride) of each block.
+RESNET_BLOCKS = [(64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)]
+MOBILENET_BLOCKS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A batch's shape, and a learning rate low enough that rounding errors do not grow from step to step."""
+
+    title: str
+    shape: tuple[int, ...]
+    learning_rate: float
+    tokens: bool = False
+
+    def batch(self) -> tuple[np.ndarray, np.ndarray]:
+        random = np.random.default_rng(0)
+        if self.tokens:
+            inputs = random.integers(VOCABULARY, size=self.shape, dtype=np.int32)
+        else:
+            inputs = random.standard_normal(self.shape, dtype=np.float32)
+        return inputs, random.integers(CLASSES, size=self.shape[0], dtype=np.int32)
+
+
+WORKLOADS = {
+    "mlp": Workload("MLP 784-512-512-10, batch 64", (64, 784), 1e-2),
+    "lenet": Workload("LeNet-5, batch 64", (64, 1, 32, 32), 1e-2),
+    "resnet": Workload("ResNet-18, 32x32, batch 16", (16, 3, 32, 32), 1e-4),
+    "mobilenet": Workload("MobileNet-v1, 7 blocks, 96x96, batch 16", (16, 3, 96, 96), 1e-3),
+    "transformer": Workload("Transformer encoder, 4 layers of 256, 8x128 tokens", (8, 128), 1e-3, tokens=True),
+    "lstm": Workload("LSTM, 2 layers of 256, 64 steps, batch 32", (32, 64), 1e-1, tokens=True),
+}
+
+_MINDSPORE_NAMES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
+
+
+def first_value(name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """A parameter's starting value, seeded by its dotted name, which either framework may spell."""
+    owner, _, field = name.rpartition(".")
+    field = _MINDSPORE_NAMES.get(field, field)
+    random = np.random.default_rng(zlib.crc32(f"{owner}.{field}".encode()))
+    noise = random.standard_normal(shape, dtype=np.float32)
+    if len(shape) == 1:
+        return 0.1 * noise + np.float32(field == "weight")
+    return noise if owner == "embedding" else noise / np.float32(np.sqrt(np.prod(shape[1:])))
