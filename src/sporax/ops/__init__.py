@@ -12,5 +12,6 @@ from sporax._src.ops.joining import *
 from sporax._src.ops.matmul import *
 from sporax._src.ops.reduction import *
 from sporax._src.ops.shape import *
+from sporax._src.ops.updates import *
 from sporax._src.transforms.custom_gradient import *
 from sporax._src.transforms.gradients import *

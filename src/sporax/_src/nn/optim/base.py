@@ -1,0 +1,279 @@
+"""The base classes of optimizers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from sporax._src.compiler.jit import jit
+from sporax._src.compiler.runtime import callee
+from sporax._src.core import dtypes
+from sporax._src.core.checks import describe, require_choice, require_tensor, require_type
+from sporax._src.core.handle import as_tensor
+from sporax._src.core.parameter import Parameter, ParameterTuple
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.containers import CellList
+from sporax._src.nn.optim.groups import as_list, group_numbers
+from sporax._src.nn.schedules import LearningRateSchedule, require_non_negative, require_positive
+from sporax._src.ops.assignment import AssignAdd, assign, assign_add
+from sporax._src.ops.comparison import where
+from sporax._src.ops.faults import require_in_range
+
+__all__ = ["Optimizer"]
+
+F = TypeVar("F")
+Rate: TypeAlias = float | Tensor | Iterable[float] | Cell
+Params: TypeAlias = Iterable[Parameter] | Iterable[dict[str, Any]]
+Tensors: TypeAlias = tuple[Tensor, ...]
+
+
+def scalar(x: Any) -> Tensor:
+    """Return a number as a float32 tensor."""
+    return as_tensor(x, dtypes.float32)
+
+
+class _ListedRates(LearningRateSchedule):
+    def __init__(self, rates: Tensor, name: str) -> None:
+        super().__init__()
+        self.learning_rate = Parameter(rates, name)
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        step = as_tensor(global_step)
+        require_in_range("The list of learning rates", "global_step", step, 0, len(self.learning_rate))
+        return self.learning_rate[step]
+
+
+class _ConstantRate(LearningRateSchedule):
+    def __init__(self, rate: Parameter) -> None:
+        super().__init__()
+        self.learning_rate = rate
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.learning_rate.value()
+
+
+class Optimizer(Cell):
+    """The base of optimizers. A subclass defines `construct(gradients)`, which updates `self.parameters`.
+
+    `learning_rate` is a number, a rate for each step, or a Cell that maps the step to a rate. `parameters` may be
+    dicts, each with `params` and any of `lr`, `weight_decay` and `grad_centralization`; a dict with `order_params`
+    alone gives the order of the gradients. Without groups, names that contain "beta" or "gamma" are not decayed.
+    """
+
+    learning_rate: Any  # a Parameter or a Cell; with `is_group_lr`, one for each parameter
+    weight_decay: Any  # a Tensor or a Cell, times `loss_scale`; with `is_group`, one for each parameter
+    use_parallel = False
+    _target = "CPU"
+
+    def __init__(
+        self, learning_rate: Rate, parameters: Params, weight_decay: float | Cell = 0.0, loss_scale: float = 1.0
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        items = as_list(self, "parameters", parameters, Parameter, dict)
+        self.is_group = isinstance(items[0], dict)
+        numbers = group_numbers(self, items) if self.is_group else dict.fromkeys(items, 0)
+        groups, weights = (items, list(numbers)) if self.is_group else ([{}], items)
+        members = [numbers[weight] for weight in weights]
+        self.is_group_params_ordered = any("order_params" in group for group in groups)
+
+        self.loss_scale = require_positive(self, "loss_scale", loss_scale)
+        self.reciprocal_scale, self.need_scale = scalar(1 / self.loss_scale), self.loss_scale != 1
+        self.global_step = Parameter(np.zeros(1, np.int32), "global_step")
+        self.global_step_increase_tensor, self.assignadd = Tensor([1], dtypes.int32), AssignAdd()
+        self._set_rates(learning_rate, groups, members)
+        self.parameters = self._parameters = ParameterTuple(weights)
+        self.param_length, self.optim_filter = len(weights), (True,) * len(weights)
+        self._set_decays(weight_decay, groups, members)
+        self.grad_centralization_flags = tuple(
+            require_type(self, "grad_centralization", groups[number].get("grad_centralization", False), bool)
+            for number in members
+        )
+
+    def _as_rate(self, rate: Any, name: str) -> Parameter | Cell:
+        if isinstance(rate, Cell):
+            return rate
+        if not isinstance(rate, Tensor):
+            listed = isinstance(rate, Iterable) and not isinstance(rate, str | dict) and np.ndim(rate) != 0
+            listed = listed or hasattr(rate, "__next__")
+            number = rate.item() if isinstance(rate, np.ndarray) and not listed else rate
+            rate = np.array(list(rate)) if listed else require_non_negative(self, "learning_rate", number)
+        rate = scalar(rate)
+        if rate.ndim > 1 or not rate.size:
+            raise ValueError(f"{self.cls_name} needs one learning rate or a flat list, but got {describe(rate)}.")
+        return _ListedRates(rate, name) if rate.ndim else Parameter(rate, name)
+
+    def _set_rates(self, default: Rate, groups: list[dict[str, Any]], members: list[int]) -> None:
+        shared = self._as_rate(default, "learning_rate")
+        rates: list[Any] = [
+            self._as_rate(group["lr"], f"learning_rate_group_{number}") if "lr" in group else shared
+            for number, group in enumerate(groups)
+        ]
+        if len(lengths := {len(x.learning_rate) for x in (shared, *rates) if isinstance(x, _ListedRates)}) > 1:
+            raise ValueError(f"{self.cls_name} needs lists of rates of one length, but got {sorted(lengths)}.")
+        self.is_group_lr = any("lr" in group for group in groups)
+        self.dynamic_lr = any(isinstance(rate, Cell) for rate in (shared, *rates))
+        if not self.is_group_lr:
+            self.learning_rate = shared
+        elif self.dynamic_lr:
+            cells = [rate if isinstance(rate, Cell) else _ConstantRate(rate) for rate in rates]
+            self.learning_rate = CellList([cells[number] for number in members], auto_prefix=False)
+        else:
+            self.learning_rate = ParameterTuple(rates[number] for number in members)
+
+    def _set_decays(self, default: Any, groups: list[dict[str, Any]], members: list[int]) -> None:
+        def checked(x: Any) -> Any:
+            return x if isinstance(x, Cell | Tensor) else require_non_negative(self, "weight_decay", x)
+
+        given = [checked(group.get("weight_decay", checked(default))) for group in groups]
+        decays = [x if isinstance(x, Cell) else scalar(x * self.loss_scale) for x in given]
+        self.dynamic_weight_decay = any(isinstance(x, Cell) for x in given)
+        if self.is_group:
+            self.weight_decay = tuple(decays[number] for number in members)
+            self.decay_flags = tuple(isinstance(x, Cell) or bool(x > 0) for x in self.weight_decay)
+        else:
+            self.weight_decay = decays[0]
+            self.decay_flags = tuple("beta" not in x.name and "gamma" not in x.name for x in self.parameters)
+        self.exec_weight_decay = any(self.decay_flags)
+
+    def _forward(self, *args: Any, **kwargs: Any) -> Any:
+        if type(self).construct is RuleOptimizer.construct:
+            return super()._forward(*args, **kwargs)
+        # `get_lr` used to count the step, and later the subclass had to. Both kinds of subclass get it counted once.
+        before = self.global_step.value()
+        result = super()._forward(*args, **kwargs)
+        assign(self.global_step, where(self.global_step == before, before + 1, self.global_step))
+        return result
+
+    def _for_this_step(self, options: Any, scale: float = 1.0) -> Any:
+        """Return an option, or one for each parameter, with each schedule evaluated once."""
+        if not isinstance(options, tuple | list | CellList):
+            return self._for_this_step((options,), scale)[0]
+        schedules = {id(x): x for x in options if isinstance(x, Cell)}
+        values = {key: scalar(cell(self.global_step)).reshape(()) * scale for key, cell in schedules.items()}
+        return tuple(values.get(id(x), x) for x in options)
+
+    def _each(self, option: Any) -> tuple[Any, ...]:
+        return tuple(option) if isinstance(option, tuple | list) else (option,) * len(self.parameters)
+
+    def get_lr(self) -> Any:
+        """Return the rate of the coming step; with `is_group_lr`, a tuple with one for each parameter."""
+        return self._for_this_step(self.learning_rate)
+
+    def get_weight_decay(self) -> Any:
+        """Return the decay of the coming step; with `is_group`, a tuple with one for each parameter."""
+        return self._for_this_step(self.weight_decay, self.loss_scale)
+
+    def get_lr_parameter(self, param: Parameter | list[Parameter]) -> Any:
+        """Return the Parameter or the Cell that holds the rate of a parameter, or a list of them for a list."""
+        if isinstance(param, list):
+            return [self.get_lr_parameter(require_type(self, "param", item, Parameter)) for item in param]
+        places = {weight: place for place, weight in enumerate(self.parameters)}
+        if require_type(self, "param", param, Parameter, list) not in places:
+            raise ValueError(f"{self.cls_name} does not update the Parameter '{param.name}'.")
+        return self.learning_rate[places[param]] if self.is_group_lr else self.learning_rate
+
+    def _decays(self) -> list[Any]:
+        """Return each parameter's decay, or None where it is known to be zero."""
+
+        def vanishes(decay: Any) -> bool:
+            return not (self.dynamic_weight_decay or isinstance(decay, Parameter) or decay)
+
+        pairs = zip(self.decay_flags, self._each(callee(self.get_weight_decay)()), strict=True)
+        return [decay if flag and not vanishes(decay) else None for flag, decay in pairs]
+
+    def decay_weight(self, gradients: Sequence[Tensor]) -> Tensors:
+        """Return the gradients with the weight decay added."""
+        return tuple(
+            gradient if decay is None else gradient + as_tensor(decay * weight, gradient.dtype)
+            for gradient, weight, decay in zip(gradients, self.parameters, self._decays(), strict=True)
+        )
+
+    def gradients_centralization(self, gradients: Sequence[Tensor]) -> Tensors:
+        """Subtract each filter's mean from the gradients of convolutions, in groups that ask for it."""
+
+        def centred(gradient: Tensor) -> Tensor:
+            # Like MindSpore, this leaves alone the filters whose input channels are no multiple of 16.
+            if gradient.ndim < 2 or gradient.shape[1] % 16:
+                return gradient
+            return gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
+
+        return tuple(
+            centred(x) if flag else x for x, flag in zip(gradients, self.grad_centralization_flags, strict=True)
+        )
+
+    def scale_grad(self, gradients: Sequence[Tensor]) -> Tensors:
+        """Return the gradients divided by `loss_scale`."""
+        return tuple(x * self.reciprocal_scale if self.need_scale else x for x in gradients)
+
+    def flatten_gradients(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Return the gradients as they are: weights are never packed into one buffer here."""
+        return gradients
+
+    _grad_sparse_indices_deduplicate = flatten_gradients
+
+    def broadcast_params(self, optim_result: Any) -> Any:
+        """Return `optim_result`: no other process holds a part of the weights."""
+        return optim_result
+
+    @property
+    def target(self) -> str:
+        """Where MindSpore would run the update, which changes no result."""
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._target = require_choice(
+            self, "target", require_type(self, "target", value, str), ("CPU", "GPU", "Ascend")
+        )
+
+    def _slots(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
+        return self.parameters.clone(prefix, init)
+
+
+class RuleOptimizer(Optimizer):
+    """An optimizer that describes the step of one parameter. The whole step runs as one executable in either mode."""
+
+    _update: Callable[[int, Tensor, Tensor, Tensor], object]  # of the place, the weight, its gradient and its rate
+
+    @jit
+    def construct(self, gradients: Sequence[Tensor]) -> tuple[bool, ...]:
+        gradients = self._prepare(self._checked(gradients))
+        rates = self._each(callee(self.get_lr)())
+        self._start_step()
+        for place, (weight, gradient, rate) in enumerate(zip(self.parameters, gradients, rates, strict=True)):
+            self._update(place, weight, gradient, rate)
+        assign_add(self.global_step, 1)
+        return (True,) * len(gradients)
+
+    def _checked(self, gradients: Any) -> Tensors:
+        if len(require_type(self, "gradients", gradients, tuple, list)) != len(self.parameters):
+            raise RuntimeError(
+                f"{self.cls_name} needs a gradient for each of its {len(self.parameters)} parameters, "
+                f"but got {len(gradients)}."
+            )
+        for weight, gradient in zip(self.parameters, gradients, strict=True):
+            shape = require_tensor(self, "gradients", gradient).shape
+            if shape != weight.shape and not gradient.size == weight.size == 1:
+                raise ValueError(
+                    f"{self.cls_name} needs a gradient of shape {weight.shape} for '{weight.name}', but got {shape}."
+                )
+        return tuple(
+            x if x.shape == weight.shape else x.reshape(weight.shape)
+            for weight, x in zip(self.parameters, gradients, strict=True)
+        )
+
+    def _prepare(self, gradients: Tensors) -> Tensors:
+        for stage in (self.decay_weight, self.gradients_centralization, self.scale_grad):
+            gradients = callee(stage)(gradients)
+        return gradients
+
+    def _start_step(self) -> None:
+        """Update the state that all parameters share."""
+
+
+def opt_init_args_register(init: F) -> F:
+    """Return an `__init__` as it is. MindSpore records its arguments, to build the optimizer again in boost mode."""
+    return init

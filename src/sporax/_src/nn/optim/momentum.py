@@ -1,0 +1,62 @@
+"""Gradient descent and its variants with momentum."""
+
+from __future__ import annotations
+
+from sporax._src.core.checks import require_type
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.optim.base import Params, Rate, RuleOptimizer, scalar
+from sporax._src.nn.schedules import require_non_negative
+from sporax._src.ops import updates
+
+__all__ = ["SGD", "Momentum"]
+
+
+class SGD(RuleOptimizer):
+    """Gradient descent, with momentum whose new gradients are weighted by `1 - dampening` after the first step."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Rate = 0.1,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float | Cell = 0.0,
+        nesterov: bool = False,
+        loss_scale: float = 1.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self.momentum = Parameter(scalar(require_non_negative(self, "momentum", momentum)), "momentum")
+        self.dampening = require_non_negative(self, "dampening", dampening)
+        self.nesterov = require_type(self, "nesterov", nesterov, bool)
+        if nesterov and (dampening or not momentum):
+            raise ValueError(
+                f"SGD with 'nesterov' needs a momentum and no dampening, but got {momentum} and {dampening}."
+            )
+        self.accum, self.stat = self._slots("accum"), self._slots("stat", "ones")
+
+    def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        step = updates.SGD(self.dampening, nesterov=self.nesterov)
+        step(weight, gradient, rate, self.accum[place], self.momentum, self.stat[place])
+
+
+class Momentum(RuleOptimizer):
+    """Gradient descent along a decaying sum of gradients."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Rate,
+        momentum: float,
+        weight_decay: float | Cell = 0.0,
+        loss_scale: float = 1.0,
+        use_nesterov: bool = False,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self.momentum = Parameter(scalar(require_non_negative(self, "momentum", momentum)), "momentum")
+        self.use_nesterov = require_type(self, "use_nesterov", use_nesterov, bool)
+        self.params, self.moments = self.parameters, self._slots("moments")
+
+    def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        updates.ApplyMomentum(self.use_nesterov)(weight, self.moments[place], rate, gradient, self.momentum)

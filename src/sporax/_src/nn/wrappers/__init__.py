@@ -1,0 +1,1 @@
+"""Cells that put a loss, a gradient or an optimizer around a network."""

@@ -1,0 +1,46 @@
+"""One step of training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sporax._src.compiler.runtime import callee
+from sporax._src.core import tree
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops.creation import ones_like
+from sporax._src.ops.identity import identity
+from sporax._src.transforms.gradients import GradOperation, Linearized
+
+__all__ = ["TrainOneStepCell"]
+
+
+class TrainOneStepCell(Cell):
+    """Run a network that returns a loss, and let the optimizer apply the gradients of `sens` times that loss.
+
+    Returns the loss from before the update; with `return_grad`, also a dict of the gradients by name.
+    """
+
+    def __init__(self, network: Any, optimizer: Any, sens: Any = None, return_grad: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        if isinstance(sens, int | float) and sens == 0:
+            raise ValueError(f"{self.cls_name} needs 'sens' to be other than 0, or nothing would be learnt.")
+        self.network, self.optimizer = network, optimizer
+        self.weights = optimizer.parameters
+        self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
+        self.grad = GradOperation(get_by_list=True, sens_param=True)
+        self.grad_reducer: Callable[[Any], Any] = identity
+
+    def _loss_and_gradients(self, inputs: Sequence[Any], scale: Any) -> tuple[Any, tuple[Tensor, ...]]:
+        call = Linearized(self.network, inputs, {}, (), self.weights)
+        _, gradients = call.pull_back(tree.map_tensors(lambda x: (ones_like(x) * scale).astype(x.dtype), call.output))
+        return call.output, tuple(gradients)
+
+    def construct(self, *inputs: Any) -> Any:
+        loss, gradients = self._loss_and_gradients(inputs, self.sens)
+        gradients = callee(self.grad_reducer)(gradients)
+        self.optimizer(gradients)
+        if self.return_grad:
+            return loss, {weight.name: gradient for weight, gradient in zip(self.weights, gradients, strict=True)}
+        return loss
