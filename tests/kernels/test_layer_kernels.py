@@ -82,6 +82,17 @@ def test_variance_is_accurate_beside_a_large_mean(norm, gradient, axis, dtype, o
     np.testing.assert_allclose(variance.ravel(), x.astype(np.float64).var(axis), 1e-3)
 
 
+def test_batch_norm_gradient_is_accurate_beside_a_large_mean():
+    def gradient(x, gamma, dout):
+        _, mean, variance = normalization.batch_norm(x, gamma, gamma, 1e-5)
+        return normalization.batch_norm_gradient(x, gamma, mean, variance, dout, 1e-5)
+
+    x, gamma, dout = normal((4096, 8), 8, (4096, 8), dtype=np.float32)
+    inputs = x + 300, gamma, dout
+    for got, wanted in zip(run(gradient, *inputs), run(gradient, *map(np.float64, inputs)), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-3 * np.abs(wanted).max())
+
+
 def test_lstm_matches_its_recurrence_and_its_derivative():
     *inputs, dhs, dcs = normal((4, 2, 12), (2, 3), (2, 3), (12, 3), (4, 2, 3), (4, 2, 3))
 

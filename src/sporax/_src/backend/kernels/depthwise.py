@@ -10,19 +10,25 @@ from sporax._src.backend.kernels.geometry import Geometry, Shape
 _ROWS_PER_STEP = 4
 
 
-def _channels_last(weight: Array) -> Array:
-    return weight[:, 0].transpose(1, 2, 0)
+def _arrange(weight: Array, taps: np.ndarray) -> Array:
+    """The filters' entries at these tap numbers (from 1; 0 gives zero), with channels along a new last axis.
+
+    A matmul, because XLA would fuse a transpose into the products, whose inner loop would then gather its weights.
+    """
+    filters = weight.reshape(len(weight), -1)
+    selection = taps.reshape(-1, 1) == np.arange(1, filters.shape[1] + 1)
+    return (selection.astype(weight.dtype) @ filters.T).reshape(*taps.shape, -1)
 
 
 def convolve(x: Array, weight: Array, geometry: Geometry) -> Array:
     kernel = weight.shape[2:]
-    filters = lax.optimization_barrier(_channels_last(weight))
+    filters = _arrange(weight, windows.tap_numbers(kernel))
     taps = windows.taps(x, kernel, geometry)
     return windows.add_all(tap * filters[at] for tap, at in zip(taps, np.ndindex(kernel), strict=True))
 
 
 def input_gradient(dout: Array, weight: Array, x_shape: Shape, geometry: Geometry) -> Array:
-    filters = lax.optimization_barrier(windows.split_phases(_channels_last(weight), geometry.strides))
+    filters = _arrange(weight, windows.split_phases(weight.shape[2:], geometry.strides))
     steps = filters.shape[0], filters.shape[2]
     taps = windows.taps(dout, steps, windows.phase_geometry(x_shape, dout.shape, steps, geometry))
     phases = windows.add_all(

@@ -8,12 +8,26 @@ def _widen(x: Array) -> Array:
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
+def _channel_variance(x: Array, mean: Array) -> Array:
+    axes = tuple(range(x.ndim - 1))
+
+    def centred() -> Array:
+        return jnp.square(x - mean).mean(axes)
+
+    def from_squares() -> Array:
+        # On a CPU, centring writes a copy of x. It is needed only when the subtraction below cancels many bits.
+        variance = (x * x).mean(axes) - mean * mean
+        return lax.cond(jnp.all(mean * mean <= 16 * variance), lambda: variance, centred)
+
+    return lax.platform_dependent(cpu=from_squares, default=centred)
+
+
 def batch_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
     """Normalize over all axes but the last; return the output, the mean and the biased variance."""
     axes = tuple(range(x.ndim - 1))
     wide = _widen(x)
     mean = wide.mean(axes)
-    variance = jnp.square(wide - mean).mean(axes)
+    variance = _channel_variance(wide, mean)
     out = (wide - mean) * (gamma * lax.rsqrt(variance + epsilon)) + beta
     return out.astype(x.dtype), mean, variance
 
@@ -24,11 +38,12 @@ def batch_norm_gradient(
     """The gradients of `batch_norm`'s output for x, gamma and beta."""
     axes = tuple(range(x.ndim - 1))
     count = x.size // max(x.shape[-1], 1)
-    centred, dout = _widen(x) - mean, _widen(dout)
+    wide, dout = _widen(x), _widen(dout)
     scale = lax.rsqrt(_widen(variance) + epsilon)
     dbeta = dout.sum(axes)
-    dgamma = (dout * centred).sum(axes) * scale
-    dx = (dout - dbeta / count - centred * (dgamma * scale / count)) * (gamma * scale)
+    # Centring x first would gain little: the mean's own rounding error is as large as what cancels here.
+    dgamma = ((dout * wide).sum(axes) - mean * dbeta) * scale
+    dx = (dout - dbeta / count - (wide - mean) * (dgamma * scale / count)) * (gamma * scale)
     return dx.astype(x.dtype), dgamma.astype(gamma.dtype), dbeta.astype(gamma.dtype)
 
 

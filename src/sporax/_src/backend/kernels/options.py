@@ -15,9 +15,9 @@ _WANTED = {
 
 
 def _accepts(options: dict[str, Any]) -> bool:
-    sharding = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
     try:
-        jax.jit(lambda x: x).lower(jax.ShapeDtypeStruct((), "float32", sharding=sharding)).compile(options)
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
+            jax.jit(lambda x: x).lower(0.0).compile(options)
     except jax.errors.JaxRuntimeError:
         return False
     return True

@@ -48,10 +48,7 @@ def _lowest(dtype: np.dtype) -> float:
 def _spread(dout: Array, x_shape: Shape, window: Window, winners: Array | None = None) -> Array:
     """Give each output's gradient to its window's winning tap, or to all its taps."""
     geometry = window.geometry
-    # Numbered from 1, so that 0 marks what `split_phases` adds to the window.
-    numbers = windows.split_phases(
-        jnp.arange(1, math.prod(window.size) + 1, dtype=np.int32).reshape(window.size), window.strides
-    )
+    numbers = windows.split_phases(window.size, window.strides)
     steps = numbers.shape[0], numbers.shape[2]
     moves = windows.phase_geometry(x_shape, dout.shape, steps, geometry)
     gradients = windows.taps(dout, steps, moves)

@@ -1,28 +1,29 @@
 """One direction of one LSTM layer. Gates are in the order input, forget, cell, output."""
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 State = tuple[Array, Array]
 
 
-def _activate(gates: Array) -> tuple[Array, Array, Array, Array]:
-    i, f, g, o = jnp.split(gates, 4, axis=-1)
-    return jax.nn.sigmoid(i), jax.nn.sigmoid(f), jnp.tanh(g), jax.nn.sigmoid(o)
+def _activate(gates: Array) -> Array:
+    """The sigmoid of three gates and the tanh of the cell gate, as one tanh: XLA vectorizes it, but not the sigmoid."""
+    scale = np.repeat(np.array([0.5, 0.5, 1, 0.5], gates.dtype), gates.shape[-1] // 4)
+    return jnp.tanh(gates * scale) * scale + (1 - scale)
 
 
 def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, Array, Array]:
     """Run over `projected`, the (steps, batch, 4 * hidden) input projections with their biases.
 
-    Returns the hidden and cell state of every step, and the gates before their activations.
+    Returns the hidden and cell state of every step, and the activated gates.
     """
     recurrent = lax.optimization_barrier(w_hh.T)
 
     def step(state: State, inputs: Array) -> tuple[State, tuple[Array, Array, Array]]:
         h, c = state
-        gates = inputs + h @ recurrent
-        i, f, g, o = _activate(gates)
+        gates = _activate(inputs + h @ recurrent)
+        i, f, g, o = jnp.split(gates, 4, -1)
         c = f * c + i * g
         h = o * jnp.tanh(c)
         return (h, c), (h, c, gates)
@@ -37,7 +38,7 @@ def lstm_gradient(
 
     def step(carried: State, saved: tuple[Array, ...]) -> tuple[State, Array]:
         gates, c_before, c, dh, dc = saved
-        i, f, g, o = _activate(gates)
+        i, f, g, o = jnp.split(gates, 4, -1)
         squashed = jnp.tanh(c)
         dh = dh + carried[0]
         dc = dc + carried[1] + dh * o * (1 - squashed * squashed)

@@ -4,7 +4,6 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -45,16 +44,21 @@ def taps(x: Array, kernel: Shape, geometry: Geometry, fill: float = 0) -> list[A
     ]
 
 
-def split_phases(weight: Array, strides: Shape) -> Array:
-    """Regroup a (height, width, ...) kernel as (row steps, row stride, column steps, column stride, ...).
+def tap_numbers(kernel: Shape) -> np.ndarray:
+    """The kernel's positions, numbered from 1 in row-major order."""
+    return np.arange(1, np.prod(kernel) + 1, dtype=np.int32).reshape(kernel)
+
+
+def split_phases(kernel: Shape, strides: Shape) -> np.ndarray:
+    """The kernel's `tap_numbers` as (row steps, row stride, column steps, column stride), filled up with zeros.
 
     Input positions that are equal modulo the stride form a phase. Each phase meets only its own entries of the kernel,
     so the gradient of a strided convolution is a small dense one for each phase, with no zeros between its inputs.
     """
-    steps = [-(-length // stride) for length, stride in zip(weight.shape, strides, strict=False)]
-    edges = [(0, count * stride - length) for count, stride, length in zip(steps, strides, weight.shape, strict=False)]
-    padded = jnp.pad(weight, edges + [(0, 0)] * (weight.ndim - 2))
-    return padded.reshape(steps[0], strides[0], steps[1], strides[1], *weight.shape[2:])[::-1, :, ::-1]
+    steps = [-(-length // stride) for length, stride in zip(kernel, strides, strict=True)]
+    edges = [(0, count * stride - length) for count, stride, length in zip(steps, strides, kernel, strict=True)]
+    padded = np.pad(tap_numbers(kernel), edges)
+    return padded.reshape(steps[0], strides[0], steps[1], strides[1])[::-1, :, ::-1]
 
 
 def phase_geometry(x_shape: Shape, dout_shape: Shape, steps: Shape, geometry: Geometry) -> Geometry:
