@@ -10,12 +10,7 @@ import numpy as np
 
 from sporax._src.backend.arrays import is_integral
 from sporax._src.core import dtypes
-from sporax._src.core.checks import (
-    NUMBER,
-    REAL,
-    require_choice,
-    require_kind,
-)
+from sporax._src.core.checks import NUMBER, REAL, require_choice, require_kind, require_tensor
 from sporax._src.core.handle import is_tensor
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Gradient
@@ -28,8 +23,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Add", "TensorAdd", "Sub", "Mul", "Div", "RealDiv", "FloorDiv", "FloorMod", "Mod", "Pow", "Neg", "Abs", "Sign",
-    "Maximum", "Minimum", "add", "sub", "mul", "div", "floor_div", "floor_mod", "pow", "neg", "abs", "sign", "maximum",
-    "minimum",
+    "Maximum", "Minimum", "TruncateDiv", "TruncateMod", "add", "sub", "mul", "div", "floor_div", "floor_mod", "pow",
+    "neg", "abs", "sign", "maximum", "minimum", "truncate_div", "fmod", "positive", "tensor_add", "subtract",
+    "tensor_sub", "multiply", "tensor_mul", "divide", "true_divide", "tensor_div", "floor_divide", "floordiv",
+    "tensor_floordiv", "remainder", "floormod", "tensor_mod", "truncate_mod", "pows", "tensor_pow", "negative",
+    "neg_tensor", "absolute", "sgn",
 ]  # fmt: skip
 
 
@@ -123,6 +121,20 @@ class Mod(FloorMod):
         return xp.fmod(x, y)
 
 
+class TruncateMod(Mod):
+    """Return the remainder of `x / y` that has the sign of `x`."""
+
+
+class TruncateDiv(RealDiv):
+    """Return `x / y` rounded toward zero."""
+
+    kinds = REAL
+    differentiable = False
+
+    def compute(self, xp: Any, x: Array, y: Array) -> Array:
+        return super().compute(xp, x, y) if is_integral(x) else xp.trunc(x / y)
+
+
 class Pow(Binary):
     """Return `x ** y`."""
 
@@ -175,7 +187,7 @@ class Abs(Unary):
         return xp.abs(x)
 
     def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
-        return dout * sign(x)
+        return dout * (sign(x).conj() if x.dtype.kind == "c" else sign(x))
 
 
 class Maximum(Binary):
@@ -217,18 +229,27 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
         return Div()(input, other)
     if require_choice("div", "rounding_mode", rounding_mode, ("floor", "trunc")) == "floor":
         return floor_div(input, other)
-    quotient = RealDiv()(input, other)
-    return sign(quotient) * floor_div(abs(quotient), 1)
+    return truncate_div(input, other)
 
 
-def floor_div(x: Any, y: Any) -> Tensor:
-    """Return `x // y`."""
-    return FloorDiv()(x, y)
+def truncate_div(x: Any, y: Any) -> Tensor:
+    """Return `x / y` rounded toward zero."""
+    return TruncateDiv()(x, y)
 
 
-def floor_mod(x: Any, y: Any) -> Tensor:
-    """Return `x % y`."""
-    return FloorMod()(x, y)
+def fmod(input: Any, other: Any) -> Tensor:
+    """Return the remainder of `input / other` that has the sign of `input`."""
+    return Mod()(input, other)
+
+
+def floor_div(input: Any, other: Any) -> Tensor:
+    """Return `input // other`."""
+    return FloorDiv()(input, other)
+
+
+def floor_mod(input: Any, other: Any) -> Tensor:
+    """Return `input % other`."""
+    return FloorMod()(input, other)
 
 
 def pow(input: Any, exponent: Any) -> Tensor:
@@ -239,6 +260,12 @@ def pow(input: Any, exponent: Any) -> Tensor:
 def neg(input: Tensor) -> Tensor:
     """Return `-input`."""
     return Neg()(input)
+
+
+def positive(input: Tensor) -> Tensor:
+    """Return `+input`."""
+    require_kind("positive", "input", require_tensor("positive", "input", input).dtype, NUMBER)
+    return input
 
 
 def sign(input: Tensor) -> Tensor:
@@ -259,3 +286,16 @@ def maximum(input: Any, other: Any) -> Tensor:
 def minimum(input: Any, other: Any) -> Tensor:
     """Return the smaller of each pair of elements."""
     return Minimum()(input, other)
+
+
+tensor_add = add
+subtract = tensor_sub = sub
+multiply = tensor_mul = mul
+divide = true_divide = tensor_div = div
+floor_divide = floordiv = tensor_floordiv = floor_div
+remainder = floormod = tensor_mod = floor_mod
+truncate_mod = fmod
+pows = tensor_pow = pow
+negative = neg_tensor = neg
+absolute = abs
+sgn = sign

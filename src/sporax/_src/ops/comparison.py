@@ -5,12 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from sporax._src.backend.arrays import namespace
-from sporax._src.core.checks import (
-    BOOL,
-    broadcast_shapes,
-    require_kind,
-    require_tensor,
-)
+from sporax._src.core.checks import BOOL, broadcast_shapes, require_kind, require_tensor
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Gradient, Primitive, Tier
@@ -22,8 +17,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr", "LogicalNot",
-    "Select", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or",
-    "logical_not", "select", "where",
+    "Select", "LogicalXor", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and",
+    "logical_or", "logical_not", "select", "where", "logical_xor", "eq", "ne", "lt", "tensor_lt", "le", "tensor_le",
+    "gt", "tensor_gt", "ge", "tensor_ge",
 ]  # fmt: skip
 
 
@@ -87,6 +83,13 @@ class LogicalOr(Predicate):
 
     def compute(self, xp: Any, x: Array, y: Array) -> Array:
         return xp.logical_or(x, y)
+
+
+class LogicalXor(Predicate):
+    """Tell for each element whether exactly one of `x` and `y` is true."""
+
+    def compute(self, xp: Any, x: Array, y: Array) -> Array:
+        return xp.logical_xor(x, y)
 
 
 class LogicalNot(Unary):
@@ -162,6 +165,11 @@ def logical_or(input: Any, other: Any) -> Tensor:
     return LogicalOr()(input, other)
 
 
+def logical_xor(input: Any, other: Any) -> Tensor:
+    """Tell for each element whether exactly one of `input` and `other` is true."""
+    return LogicalXor()(input, other)
+
+
 def logical_not(input: Tensor) -> Tensor:
     """Return `not input` for each element."""
     return LogicalNot()(input)
@@ -173,3 +181,9 @@ def select(condition: Tensor, input: Any, other: Any) -> Tensor:
 
 
 where = select
+eq = equal
+ne = not_equal
+lt = tensor_lt = less
+le = tensor_le = less_equal
+gt = tensor_gt = greater
+ge = tensor_ge = greater_equal

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from sporax._src.backend.arrays import is_integral
-from sporax._src.core.checks import (
-    INEXACT,
-    NUMBER,
-)
+from sporax._src.core.checks import FLOAT, INEXACT, NUMBER, require_tensor
 from sporax._src.core.ir import Array
-from sporax._src.ops.elementwise import Unary, as_floating
+from sporax._src.core.primitive import Gradient
+from sporax._src.core.promotion import promote
+from sporax._src.ops.elementwise import Binary, Unary, as_floating
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
 __all__ = [
-    "Square", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Tanh", "square", "sqrt", "rsqrt", "reciprocal", "exp",
-    "log", "tanh",
+    "Square", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Tanh", "Inv", "Expm1", "Log1p", "square", "sqrt", "rsqrt",
+    "reciprocal", "exp", "log", "tanh", "inv", "exp2", "expm1", "log1p", "log2", "log10", "logaddexp", "logaddexp2",
+    "tensor_exp", "tensor_expm1",
 ]  # fmt: skip
 
 
@@ -68,6 +69,15 @@ class Reciprocal(Unary):
         return -dout * out * out
 
 
+class Inv(Reciprocal):
+    """Return `1 / x`; integers stay integers, rounded toward zero."""
+
+    kinds = NUMBER
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.where(xp.abs(x) == 1, x, 0) if is_integral(x) else 1 / x
+
+
 class Exp(Unary):
     """Return `e ** x`."""
 
@@ -80,6 +90,18 @@ class Exp(Unary):
         return dout * out
 
 
+class Expm1(Unary):
+    """Return `e ** x - 1`, accurately also near zero."""
+
+    kinds = INEXACT
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.expm1(x)
+
+    def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
+        return dout * exp(x)
+
+
 class Log(Unary):
     """Return the natural logarithm."""
 
@@ -90,6 +112,58 @@ class Log(Unary):
 
     def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
         return dout / x
+
+
+class Log1p(Unary):
+    """Return `log(1 + x)`, accurately also near zero."""
+
+    kinds = INEXACT
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.log1p(x)
+
+    def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
+        return dout / (1 + x)
+
+
+class Log2(Unary):
+    """Return the logarithm to base 2."""
+
+    kinds = FLOAT
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        # XLA divides by log(2), which misses some whole powers, and programs round the result to pick a level.
+        rough = xp.log2(x)
+        whole = xp.rint(rough)
+        return xp.where(xp.frexp(x)[0] == 0.5, whole, rough)
+
+    def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
+        return dout / (x * math.log(2))
+
+
+class Log10(Unary):
+    """Return the logarithm to base 10."""
+
+    kinds = INEXACT
+
+    def compute(self, xp: Any, x: Array) -> Array:
+        return xp.log10(x)
+
+    def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
+        return dout / (x * math.log(10))
+
+
+class LogAddExp(Binary):
+    """Return `log(exp(x) + exp(y))` without overflow."""
+
+    kinds = FLOAT
+    floating = True
+
+    def compute(self, xp: Any, x: Array, y: Array) -> Array:
+        return xp.logaddexp(x, y)
+
+    def vjp(self, x: Tensor, y: Tensor, out: Tensor, dout: Tensor) -> tuple[Gradient, ...]:
+        return lambda: dout * exp(x - out), lambda: dout * exp(y - out)
 
 
 class Tanh(Unary):
@@ -124,9 +198,24 @@ def reciprocal(input: Tensor) -> Tensor:
     return Reciprocal()(input)
 
 
+def inv(x: Tensor) -> Tensor:
+    """Return one over each element; see `Inv`."""
+    return Inv()(x)
+
+
 def exp(input: Tensor) -> Tensor:
     """Return the exponential of each element."""
     return Exp()(as_floating(input))
+
+
+def exp2(input: Tensor) -> Tensor:
+    """Return two to the power of each element."""
+    return 2.0 ** require_tensor("exp2", "input", input)
+
+
+def expm1(input: Tensor) -> Tensor:
+    """Return `exp(input) - 1`, accurately also near zero."""
+    return Expm1()(as_floating(input))
 
 
 def log(input: Tensor) -> Tensor:
@@ -134,6 +223,36 @@ def log(input: Tensor) -> Tensor:
     return Log()(as_floating(input))
 
 
+def log1p(input: Tensor) -> Tensor:
+    """Return `log(1 + input)`, accurately also near zero."""
+    return Log1p()(as_floating(input))
+
+
+def log2(input: Tensor) -> Tensor:
+    """Return the logarithm to base 2 of each element."""
+    return Log2()(as_floating(input))
+
+
+def log10(input: Tensor) -> Tensor:
+    """Return the logarithm to base 10 of each element."""
+    return Log10()(as_floating(input))
+
+
+def logaddexp(input: Any, other: Any) -> Tensor:
+    """Return `log(exp(input) + exp(other))` without overflow."""
+    return LogAddExp()(input, other)
+
+
+def logaddexp2(input: Any, other: Any) -> Tensor:
+    """Return `log2(2 ** input + 2 ** other)` without overflow."""
+    x, y = promote("logaddexp2", input, other, floating=True)
+    return logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
+
+
 def tanh(input: Tensor) -> Tensor:
     """Return the hyperbolic tangent of each element."""
     return Tanh()(as_floating(input))
+
+
+tensor_exp = exp
+tensor_expm1 = expm1

@@ -1,0 +1,28 @@
+"""Keywords that MindSpore spells differently from one function or release to the next."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SYNONYMS = (("axis", "dim"), ("keep_dims", "keepdims", "keepdim"), ("input", "x", "input_x"))
+
+
+def either_spelling(function: F) -> F:
+    """Let a function take `dim` for `axis`, `keepdim` for `keep_dims`, `x` for `input`, and the other way round."""
+    parameters = inspect.signature(function).parameters
+    own = {other: name for group in _SYNONYMS for name in group if name in parameters for other in group}
+    own.update({name: name for name in parameters})
+
+    @functools.wraps(function)
+    def respelled(*arguments: Any, **keywords: Any) -> Any:
+        renamed = {own.get(name, name): value for name, value in keywords.items()}
+        if len(renamed) < len(keywords):
+            raise TypeError(f"{function.__name__} got one argument under two names: {', '.join(keywords)}.")
+        return function(*arguments, **renamed)
+
+    return cast(F, respelled)
