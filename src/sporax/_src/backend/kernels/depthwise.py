@@ -46,21 +46,21 @@ def weight_gradient(x: Array, dout: Array, weight_shape: Shape, geometry: Geomet
     padded = windows.pad(x, geometry)
     padded = windows.frame(padded, (0, 0), (padded.shape[1], blocks * across)).reshape(-1, blocks, across, channels)
     dout = dout.reshape(-1, columns, channels)
-    x_rows = (np.arange(batch)[:, None] * (len(padded) // batch) + np.arange(rows) * down).astype(np.int32)
+    x_rows = np.arange(batch)[:, None] * (len(padded) // batch) + np.arange(rows) * down
     group = max(count for count in range(1, _ROWS_PER_STEP + 1) if len(dout) % count == 0)
 
     def product(x_row: Array, dout_row: Array, column: int) -> Array:
-        start = x_row, *np.int32([*divmod(column, across), 0])
+        start = x_row, *np.array([*divmod(column, across), 0], np.int32)
         seen = lax.dynamic_slice(padded, start, (height, columns, 1, channels), allow_negative_indices=False)
         return seen[:, :, 0] * lax.dynamic_slice_in_dim(dout, dout_row, 1, allow_negative_indices=False)
 
-    def step(totals: list[Array], at: tuple[Array, Array]) -> tuple[list[Array], None]:
+    def step(totals: list[Array], at: Array) -> tuple[list[Array], None]:
         return [
-            total + windows.add_all(product(at[0][k], at[1][k], column) for k in range(group))
+            total + windows.add_all(product(at[0, k], at[1, k], column) for k in range(group))
             for column, total in enumerate(totals)
         ], None
 
     zeros = [jnp.zeros((height, columns, channels), x.dtype)] * width
-    starts = x_rows.reshape(-1, group), np.arange(len(dout), dtype=np.int32).reshape(-1, group)
-    totals = lax.scan(step, zeros, starts)[0]
+    starts = np.stack([x_rows.reshape(-1, group), np.arange(len(dout)).reshape(-1, group)], 1)
+    totals = lax.scan(step, zeros, jnp.asarray(starts, np.int32))[0]
     return jnp.stack(totals).sum(2).T.reshape(weight_shape)

@@ -19,6 +19,11 @@ def _combine(matrix: np.ndarray, parts: list[Array]) -> Array:
     return jnp.stack([windows.add_all(c * part for c, part in zip(row, parts, strict=True) if c) for row in matrix])
 
 
+def _both_axes(matrix: np.ndarray) -> Array:
+    """The matrix that applies this one to the rows and the columns of a flattened tile."""
+    return jnp.asarray(np.kron(matrix, matrix))
+
+
 @dataclass(frozen=True, eq=False)
 class Winograd:
     """The three transforms of one tile size, named B^T, G and A^T in the paper."""
@@ -45,11 +50,11 @@ class Winograd:
         # The transpose of `input_gradient`, whose transform of dout it shares.
         tiles = self._to_tiles(self.output[::-1].T, x, (0, 0), x.shape[1:3])
         products = self._gradient_tiles(dout, x.shape, geometry).mT @ tiles
-        gradient = np.kron(self.filter, self.filter).T @ lax.collapse(products, 1)
+        gradient = _both_axes(self.filter).T @ lax.collapse(products, 1)
         return lax.optimization_barrier(gradient).T.reshape(weight_shape)
 
     def _filters(self, weight: Array) -> Array:
-        return (np.kron(self.filter, self.filter) @ weight.reshape(-1, 9).T).reshape(-1, *weight.shape[:2])
+        return (_both_axes(self.filter) @ weight.reshape(-1, 9).T).reshape(-1, *weight.shape[:2])
 
     def _gradient_tiles(self, dout: Array, x_shape: Shape, geometry: Geometry) -> Array:
         return self._to_tiles(self.data[:, ::-1], dout, tuple(2 - low for low in geometry.before), x_shape[1:3])
@@ -64,14 +69,14 @@ class Winograd:
         x = windows.frame(x, before, [(count - 1) * self.tile + span for count in counts])
         if span == self.tile:  # Tiles that do not overlap need only a transpose, and a matmul compiles quickly.
             tiles = x.reshape(len(x), counts[0], span, counts[1], span, -1).transpose(2, 4, 0, 1, 3, 5)
-            return (np.kron(matrix, matrix) @ tiles.reshape(span * span, -1)).reshape(points * points, -1, x.shape[-1])
+            return (_both_axes(matrix) @ tiles.reshape(span * span, -1)).reshape(points * points, -1, x.shape[-1])
         for axis, count in ((-2, counts[1]), (-3, counts[0])):
             x = _combine(matrix, [windows.every(x, x.ndim + axis, k, self.tile, count) for k in range(span)])
         return x.reshape(points * points, -1, x.shape[-1])
 
     def _from_tiles(self, matrix: np.ndarray, products: Array, batch: int, size: Shape) -> Array:
         rows, columns = self._count(size)
-        tiles = np.kron(matrix, matrix) @ lax.collapse(products, 1)
+        tiles = _both_axes(matrix) @ lax.collapse(products, 1)
         tiles = tiles.reshape(self.tile, self.tile, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
         return tiles.reshape(batch, rows * self.tile, columns * self.tile, -1)[:, : size[0], : size[1]]
 
