@@ -101,3 +101,13 @@ def test_a_method_can_be_differentiated_and_mapped(name):
 
     inputs = [np.stack([x, x[::-1]]) for x in operands((2, 4, 4, 2), (2, 2 // shape.groups, 3, 3), shape)]
     assert_agree(derivatives(METHODS[name]), derivatives(plain), inputs)
+
+
+def test_plain_input_gradient_with_padding_wider_than_the_kernel():
+    shape = Geometry((1, 1), ((4, 4), (5, 1)), (1, 1), 1)
+    x, weight, dout = operands((2, 4, 5, 3), (3, 3, 3, 3), shape)
+    expected = np.zeros((2, 12, 11, 3))
+    for i, j in np.ndindex(3, 3):
+        expected[:, i : i + 10, j : j + 9] += dout @ weight[:, :, i, j]
+    actual = jax.jit(lambda dout, weight: plain.input_gradient(dout, weight, x.shape, shape))(dout, weight)
+    np.testing.assert_allclose(actual, expected[:, 4:8, 5:10], atol=1e-4)
