@@ -4,8 +4,12 @@ from sporax import common, context, nn, ops
 from sporax._src import backend as _backend
 from sporax._src.compat.imports import alias_mindspore
 from sporax._src.compat.imports import install_paths as _install_paths
+from sporax._src.compiler.explain import explain
 from sporax._src.core.context import *
+from sporax._src.transforms.batching import vmap
 from sporax._src.transforms.gradients import get_grad, grad, value_and_grad
+from sporax._src.transforms.jacobians import jacfwd, jacrev, jvp, vjp
+from sporax._src.transforms.recompute import recompute
 from sporax._src.version import __version__
 from sporax.common import *
 

@@ -57,6 +57,8 @@ def kernel_gradients(
     given = {place: dout for place, dout in enumerate(douts) if dout is not None and dout.dtype.kind in "fc"}
     if not sources or not given:
         return []
+    if op.has_effects or not hasattr(op, "kernel"):
+        raise RuntimeError(f"{op.name} has no gradient. Give it a bprop, or put stop_gradient around its result.")
     gradients = apply(KernelGradient(op, sources, tuple(given)), *inputs, *given.values())
     found = dict(zip(sources, gradients, strict=True))
     return [found.get(place) for place in range(len(inputs))]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sporax._src.autodiff.kernel_gradient import kernel_gradients
+from sporax._src.autodiff.user_rules import bprop_of, call_bprop
 from sporax._src.core.handle import as_tensor, read, wrap
 from sporax._src.core.ir import Node, Value
 from sporax._src.core.primitive import Gradient
@@ -39,7 +40,7 @@ class Tape:
             self.tracked.update(node.outputs)
             self.nodes.append(node)
 
-    def gradients(self, seeds: Iterable[tuple[Tensor, Tensor]], *, keep: bool = False) -> list[Tensor | None]:
+    def gradients(self, seeds: Iterable[tuple[Value, Tensor]], *, keep: bool = False) -> list[Tensor | None]:
         """Return each source's gradient, or None for zero, from pairs of an output and its gradient.
 
         Unless the tape is kept for another pass, it lets go of each saved value as soon as it can.
@@ -50,7 +51,7 @@ class Tape:
             totals[value] = totals[value] + gradient if value in totals else gradient
 
         for output, gradient in seeds:
-            accumulate(read(output), gradient)
+            accumulate(output, gradient)
         outer = state.differentiating
         try:
             for node in reversed(self.nodes) if keep else self._consume():
@@ -84,12 +85,14 @@ def _rule(node: Node, douts: list[Tensor | None], wanted: list[bool]) -> Sequenc
     gradients = op.backward(inputs, outputs, douts, wanted)
     if gradients is not NotImplemented:
         return gradients
-    if not hasattr(op, "vjp"):
+    bprop = bprop_of(op)
+    if bprop is None and not hasattr(op, "vjp"):
         return kernel_gradients(op, inputs, douts, wanted)
-    if node.returns_tuple:
-        gradients = op.vjp(*inputs, outputs, tuple(or_zeros(douts, outputs)))
-    else:
-        gradients = op.vjp(*inputs, outputs[0], douts[0])
+    out, dout = (outputs, tuple(or_zeros(douts, outputs))) if node.returns_tuple else (outputs[0], douts[0])
+    if bprop is not None:
+        found = iter(call_bprop(f"The bprop of {op.name}", bprop, inputs, out, dout))
+        return [next(found) if isinstance(x, Tensor) else None for x in inputs]
+    gradients = op.vjp(*inputs, out, dout)
     return gradients if isinstance(gradients, tuple | list) else (gradients,)
 
 

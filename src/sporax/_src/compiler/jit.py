@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, overload
 
@@ -73,8 +74,9 @@ def _unwrapped(function: Any) -> tuple[Any, Hashable]:
 
 
 def _asks_for_compiling(function: Any) -> bool:
-    inner, _ = _unwrapped(function)
-    return getattr(getattr(inner, "construct", inner), "_is_jit", False)
+    if getattr(getattr(function, "construct", function), "_is_jit", False):
+        return True
+    return isinstance(function, Transformed) and _asks_for_compiling(function.__wrapped__)
 
 
 def find_program(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
@@ -82,6 +84,14 @@ def find_program(function: Callable[..., Any], subject: Any, arguments: Argument
     inner, transforms = _unwrapped(subject)
     programs, role = programs_of(inner, arguments.args)
     return programs.find((role, transforms, context.capture_key(), tuning.tuned()), function, inner, arguments)
+
+
+def program_for(function: Any, arguments: Arguments) -> Program | Fallback:
+    """Return the program that a compiled call of a Cell or a function would run."""
+    subject = (
+        function.__wrapped__ if isinstance(function, types.FunctionType) and "_is_jit" in vars(function) else function
+    )
+    return find_program(lambda *args, **kwargs: callee(subject)(*args, **kwargs), subject, arguments)
 
 
 def run_compiled(function: Callable[..., Any], subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -93,17 +103,22 @@ def run_compiled(function: Callable[..., Any], subject: Any, args: tuple[Any, ..
     return _run_on_tape(program, arguments) if state.tapes else program.run(arguments)
 
 
+def report_fallback(fallback: Fallback) -> None:
+    """Warn once of a fallback, or raise if the user has forbidden them."""
+    if os.environ.get("SPORAX_FALLBACK") != "error":
+        errors.warn_once(f"Running eagerly, because Sporax cannot compile {fallback}.", fallback.location)
+        return
+    raise fallback.error or RuntimeError(
+        f"Sporax cannot compile {fallback}. SPORAX_FALLBACK=error forbids running it eagerly."
+    )
+
+
 def _fall_back(fallback: Fallback, call: Callable[[], Any]) -> Any:
-    if os.environ.get("SPORAX_FALLBACK") == "error":
-        raise fallback.error or RuntimeError(
-            f"Cannot compile {fallback}, and SPORAX_FALLBACK=error forbids running it eagerly."
-        )
-    warn = functools.partial(errors.warn_once, f"Running eagerly: cannot compile {fallback}.", fallback.location)
-    if fallback.error is None:
-        warn()
+    if fallback.error is None or os.environ.get("SPORAX_FALLBACK") == "error":
+        report_fallback(fallback)
     with changed(falling_back=True):
         result = call()
-    warn()  # only now is it known that the error of the capture was not the user's own
+    report_fallback(fallback)  # only now is it known that an error during capture was not the user's own
     return result
 
 

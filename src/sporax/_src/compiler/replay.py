@@ -9,12 +9,14 @@ from typing import Any
 
 from sporax._src.autodiff.tape import Tape, no_grad
 from sporax._src.core.dispatch import apply
-from sporax._src.core.handle import wrap
+from sporax._src.core.handle import read, wrap
 from sporax._src.core.ir import Graph, Node, Value
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.state import state
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops.identity import identity
+
+Reach = frozenset[int]  # marks of inputs; see `reach_of`
 
 
 class GraphOperator(Primitive):
@@ -33,6 +35,10 @@ class GraphOperator(Primitive):
 
     def infer(self, *inputs: Any) -> tuple[Value, ...]:
         return tuple(Value(None, x.shape, x.dtype) for x in self.graphs[0].outputs)
+
+    def reach(self, inputs: Sequence[Reach], gradients_only: bool) -> list[Reach]:
+        """See `reach_of`."""
+        return reach_of(self.graphs[0], inputs, gradients_only)
 
     def with_graphs(self, graphs: Iterable[Graph]) -> GraphOperator:
         """Return the same operator on other graphs of the same signatures."""
@@ -74,5 +80,22 @@ def pull_back(
     tape = Tape(x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted)
     with tape.active():
         outputs = replay(graph, inputs)
-    gradients = iter(tape.gradients((x, dout) for x, dout in zip(outputs, douts, strict=True) if dout is not None))
+    gradients = iter(
+        tape.gradients((read(x), dout) for x, dout in zip(outputs, douts, strict=True) if dout is not None)
+    )
     return [next(gradients) if is_wanted else None for is_wanted in wanted]
+
+
+def reach_of(graph: Graph, inputs: Sequence[Reach], gradients_only: bool) -> list[Reach]:
+    """Return, for each output, the union of the marks of the inputs that it depends on or passes a gradient to."""
+
+    def run(node: Node, found: list[Any]) -> Any:
+        marks = [mark for mark, x in zip(found, node.inputs, strict=True) if type(x) is Value]
+        if gradients_only and not (node.differentiable and node.op.differentiable):
+            marks = []
+        elif isinstance(node.op, GraphOperator):
+            return node.op.reach(marks, gradients_only)
+        union = frozenset().union(*marks)
+        return [union] * len(node.outputs) if node.returns_tuple else union
+
+    return graph.evaluate(inputs, run, lambda _: frozenset())

@@ -11,6 +11,8 @@ from sporax._src.compiler.watcher import Watcher
 from sporax._src.core.errors import Uncapturable, location_of
 from sporax._src.core.state import state
 
+_DEEPEST_RECURSION = 12
+
 
 class Session(Watcher):
     """The observer of a capture."""
@@ -23,6 +25,22 @@ class Session(Watcher):
         self.open_branches: collections.Counter[Hashable] = collections.Counter()
         self.merged_lists: list[Contents] = []  # no longer the objects that they would be in Python
         self.has_numbers = False  # a Python number became a `Number`, which some code cannot take
+
+    def converted(self, function: Any) -> Any:
+        """`callee`, for the layers that the runtime is built on."""
+        from sporax._src.compiler.runtime import callee
+
+        return callee(function)
+
+    def enter_branch(self, site: tuple[str, int]) -> None:
+        """Count a branch or loop on a tensor as open. One that keeps opening inside itself is a recursion."""
+        if self.open_branches[site] >= _DEEPEST_RECURSION:
+            raise Uncapturable("a tensor decides when a recursion ends", site)
+        self.open_branches[site] += 1
+
+    def leave_branch(self, site: tuple[str, int]) -> None:
+        """Undo `enter_branch`."""
+        self.open_branches[site] -= 1
 
     def check_merged_lists(self) -> None:
         """Fall back if it mattered which list or dict a variable named."""

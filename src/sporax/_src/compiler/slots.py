@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 
-class _Marker:
+class Marker:
+    """A value that no user's program has."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -22,7 +24,7 @@ class _Marker:
         return self.name
 
 
-MISSING = _Marker("MISSING")  # what an empty slot holds
+MISSING = Marker("MISSING")  # what an empty slot holds
 PLAIN = (bool, int, float, complex, str, bytes, type(None), range, np.generic)
 
 _LIBRARIES = frozenset({"sporax", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "PIL", "_pytest", "pytest"})

@@ -32,6 +32,7 @@ from sporax._src.core.primitive import Primitive
 
 _LARGEST_ARRAY = 1 << 20  # bytes; a larger NumPy array is watched by identity alone
 _ANY_ATTRIBUTE = frozenset({"getattr", "setattr", "hasattr", "vars", "__dict__"})
+_CALLED_WITHOUT_A_NAME = ("__init__", "__call__", "__getitem__", "__getattr__", "__iter__")
 RUNTIME = "_sporax_"  # the name under which converted code knows its runtime
 
 
@@ -67,7 +68,7 @@ class Watcher:
         self.known: dict[int, Any] = {}  # objects that are older than the capture
         self.created: dict[int, Any] = {}  # Cells that are not, in order
         self._objects: list[Any] = []
-        self._attributes: dict[str, bool] = dict.fromkeys(("__call__", "__getitem__", "__getattr__", "__iter__"), True)
+        self._attributes: dict[str, bool] = dict.fromkeys(_CALLED_WITHOUT_A_NAME, True)
 
     def see_creation(self, owner: Any) -> None:
         """Note a Cell made during the capture, whose attributes are no more than local variables."""
@@ -138,7 +139,8 @@ class Watcher:
             own = getattr(owner, "__dict__", {})
             for name, read in names.items():
                 exists = name in own or hasattr(type(owner), name) or _inherits(owner, name)
-                if (exists or not read) and not hasattr(object, name):
+                is_constructor = name == "__init__" and isinstance(owner, type)
+                if is_constructor or ((exists or not read) and not hasattr(object, name)):
                     self.see_attribute(owner, name, read=read)
 
     def is_local(self, slot: Slot) -> bool:

@@ -134,6 +134,14 @@ def as_axes(who: Any, axes: Any, rank: int, name: str = "axis") -> tuple[int, ..
     return found if found and rank else tuple(range(rank))
 
 
+def require_strategy(who: Any, name: str, strategy: Any) -> Any:
+    """Return a sharding strategy: None, or for each tensor None or a tuple with the number of parts on each axis."""
+    for counts in () if strategy is None else require_type(who, name, strategy, tuple):
+        for count in () if counts is None else require_type(who, f"{name}[i]", counts, tuple):
+            require_int(who, f"{name}[i][j]", count, at_least=1)
+    return strategy
+
+
 def broadcast_shapes(who: Any, *shapes: Sequence[int]) -> Shape:
     """Return the shape that all of `shapes` broadcast to."""
     try:

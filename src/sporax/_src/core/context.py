@@ -110,6 +110,16 @@ def _choose_device(target: str) -> None:
         warn_once(f"There is no {target} device here, so Sporax runs on the {actual}.")
 
 
+_parallel_settings: dict[str, Hashable] = {}
+
+
+def note_parallel_settings(name: str, summary: Hashable) -> None:
+    """Make captured graphs depend on a table of parallel settings. None stands for its defaults."""
+    _parallel_settings[name] = summary
+    if summary is None:
+        del _parallel_settings[name]
+
+
 def capture_key() -> Hashable:
     """Return the settings that a captured graph depends on."""
-    return options["mode"], options["grad_for_scalar"]
+    return options["mode"], options["grad_for_scalar"], *_parallel_settings.values()

@@ -28,10 +28,10 @@ class Uncapturable(BaseException):
     Not an Exception, so that a user's `except Exception` lets it through.
     """
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, location: tuple[str, int] | None = None) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.location = user_location()
+        self.location = location or user_location()
         if state.scope is not None:
             state.scope.root.failure = state.scope.root.failure or self  # a bare `except` may still swallow it
 
@@ -72,9 +72,14 @@ def _steps(traceback: TracebackType | None) -> list[TracebackType]:
     return steps
 
 
+def last_step(error: BaseException) -> TracebackType:
+    """Return the entry of a caught exception's traceback that raised it."""
+    return _steps(error.__traceback__)[-1]
+
+
 def raised_in(error: BaseException) -> FrameType:
     """Return the frame that raised a caught exception."""
-    return _steps(error.__traceback__)[-1].tb_frame
+    return last_step(error).tb_frame
 
 
 def location_of(error: BaseException) -> tuple[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +29,6 @@ class Parameter(Tensor):
     """A tensor that a Cell owns, an optimizer updates and a checkpoint saves."""
 
     _is_parameter = True
-    _gradient_hooks: tuple[Callable[[Tensor], Tensor | None], ...] = ()
     comm_fusion = 0
 
     def __init__(
@@ -132,7 +131,7 @@ class Parameter(Tensor):
         twin = object.__new__(type(self))
         same = isinstance(init, str) and init == "same"
         source = self if same else initializer(init, self.shape, self.dtype)
-        vars(twin).update(vars(self), _storage=_own_storage(source), init=source.init, _gradient_hooks=())
+        vars(twin).update(vars(self), _storage=_own_storage(source), init=source.init)
         return twin
 
     def copy(self) -> Parameter:

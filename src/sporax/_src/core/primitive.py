@@ -6,7 +6,10 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+from sporax._src.core.checks import require_strategy
 from sporax._src.core.dispatch import apply
+from sporax._src.core.dtypes import as_dtype, get_py_obj_dtype
+from sporax._src.core.ir import Value
 from sporax._src.core.keys import freeze
 
 if TYPE_CHECKING:
@@ -22,6 +25,13 @@ class Tier(enum.Enum):
     XLA = enum.auto()  # written with JAX
     EITHER = enum.auto()  # written against `namespace(x)`: small work runs in NumPy
     DIRECT = enum.auto()  # called as it is, on any kind of array: it computes nothing, or compiles by itself
+
+
+def declared(shapes: Any, types: Any) -> Any:
+    """Return an empty Value for a shape and a type, or a tuple of them for several."""
+    if isinstance(types, tuple | list):
+        return tuple(map(declared, shapes, types))
+    return Value(None, tuple(shapes), as_dtype(types))
 
 
 class Primitive:
@@ -78,7 +88,21 @@ class Primitive:
         return True
 
     def infer(self, *inputs: Any) -> Any:
-        """Return each output's shape and type as an empty `Value`, or None to have the kernel traced for them."""
+        """Return each output's shape and type as an empty `Value`, or None to have the kernel traced for them.
+
+        A user's operator says the same in `infer_shape` and `infer_dtype`.
+        """
+        infer_shape, infer_dtype = (
+            getattr(self, "infer_shape", None),
+            getattr(self, "infer_dtype", lambda first, *_: first),
+        )
+        if infer_shape is None:
+            return None
+        shapes = infer_shape(*[list(x.shape) if type(x) is Value else [] for x in inputs])
+        return declared(shapes, infer_dtype(*[x.dtype if type(x) is Value else get_py_obj_dtype(x) for x in inputs]))
+
+    def get_bprop(self) -> Callable[..., Any] | None:
+        """A user's operator returns here a function from `(*inputs, out, dout)` to the inputs' gradients."""
         return None
 
     def backward(
@@ -104,6 +128,14 @@ class Primitive:
     def set_prim_instance_name(self, instance_name: str) -> Self:
         """Name this use of the operator."""
         return self.add_prim_attr("instance_name", instance_name)
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """Record into how many parts each axis of each input and output is split. No result depends on it."""
+        self.in_strategy = require_strategy(self.name, "in_strategy", in_strategy)
+        self.out_strategy = require_strategy(self.name, "out_strategy", out_strategy)
+        return self
+
+    set_strategy = shard
 
     def set_device(self, device_target: str) -> Self:
         """Accept a placement hint, which changes no result."""

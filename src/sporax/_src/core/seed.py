@@ -30,6 +30,7 @@ class RandomState(Handle):
 _seed: int | None = None
 _initializer_seeds = np.random.SeedSequence()
 random_state = RandomState(secrets.randbits(64))
+_seeded_states: dict[int, RandomState] = {}
 
 
 def set_seed(seed: int) -> None:
@@ -38,12 +39,21 @@ def set_seed(seed: int) -> None:
     _seed = require_int("set_seed", "seed", seed, at_least=0)
     _initializer_seeds = np.random.SeedSequence(_seed)
     random_state.restart(_seed)
+    for own_seed, stream in _seeded_states.items():
+        stream.restart(own_seed)
     np.random.seed(_seed % 2**32)
 
 
 def get_seed() -> int | None:
     """Return what `set_seed` was last given, or None."""
     return _seed
+
+
+def seeded_state(seed: int) -> RandomState:
+    """Return the stream that all calls with this `seed` argument share. `set_seed` starts it again."""
+    if seed not in _seeded_states:
+        _seeded_states[seed] = RandomState(seed)
+    return _seeded_states[seed]
 
 
 def next_initializer_seed() -> np.random.SeedSequence:

@@ -25,6 +25,8 @@ class Observer(Protocol):
 
     def see_creation(self, owner: Any) -> None: ...
 
+    def converted(self, function: Any) -> Any: ...
+
 
 class _State(threading.local):
     scope: Scope | None = None  # the graph being captured

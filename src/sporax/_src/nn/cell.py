@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from sporax._src.compiler.arguments import Arguments
-from sporax._src.compiler.jit import find_program, in_graph_mode, run_compiled
+from sporax._src.compiler.jit import find_program, in_graph_mode, report_fallback, run_compiled
+from sporax._src.compiler.program import Fallback
 from sporax._src.compiler.runtime import callee
 from sporax._src.core import dtypes, errors, tree
-from sporax._src.core.checks import require_choice, require_type
+from sporax._src.core.checks import require_choice, require_int, require_strategy, require_type
 from sporax._src.core.parameter import Parameter
 from sporax._src.core.state import state
 from sporax._src.core.tensor import Tensor
@@ -68,7 +69,10 @@ class Cell(Members):
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Capture and check the Cell for these inputs, without running it."""
-        find_program(self._run, self, Arguments(args, kwargs))
+        if any(None in x.shape for x in tree.tensors((args, kwargs))):
+            return  # each real shape is captured when it comes
+        if isinstance(found := find_program(self._run, self, Arguments(args, kwargs)), Fallback):
+            report_fallback(found)
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         outer = state.cells
@@ -165,6 +169,28 @@ class Cell(Members):
 
     def set_jit_config(self, jit_config: Any) -> None:
         """Accept options for MindSpore's compiler, which change no result."""
+
+    def shard(self, in_strategy: Any, out_strategy: Any = None, parameter_plan: Any = None, **options: Any) -> Self:
+        """Record how the inputs, the outputs and named Parameters are split. No result depends on it."""
+        self.in_strategy = require_strategy("shard", "in_strategy", in_strategy)
+        self.out_strategy = require_strategy("shard", "out_strategy", out_strategy)
+        self.parameter_plan = parameter_plan and require_type("shard", "parameter_plan", parameter_plan, dict)
+        return self
+
+    def set_auto_parallel(self) -> Self:
+        """Mark the Cell as the one whose strategies are to be chosen."""
+        return self.add_flags(auto_parallel=True)
+
+    def set_broadcast_flag(self, mode: bool = True) -> Self:
+        """Mark the Cell's Parameters as those that every process takes from the first."""
+        return self.add_flags_recursive(broadcast_flag=mode)
+
+    def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:
+        """Put the trainable Parameters into a numbered bucket, whose gradients are sent together."""
+        require_int("set_comm_fusion", "fusion_type", fusion_type, at_least=0)
+        for parameter in self.trainable_params(recurse):
+            parameter.comm_fusion = fusion_type
+        return self
 
     def _add_hook(self, kind: str, hook: Callable[..., Any]) -> HookHandle:
         self._hooks = self._hooks or Hooks()

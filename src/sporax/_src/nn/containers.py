@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from sporax._src.compiler.conditions import is_unknown, subscript
 from sporax._src.core.checks import describe, require_int, require_type
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
@@ -43,6 +44,8 @@ class CellSequence(_Container):
         return iter(list(self._cells.values()))
 
     def __getitem__(self, index: Any) -> Any:
+        if is_unknown(index):
+            return subscript(list(self), index)
         if not isinstance(index, slice):
             return list(self)[self._position(index)]
         part = (SequentialCell if isinstance(self, SequentialCell) else CellList)()

@@ -19,9 +19,10 @@ from sporax._src.core.checks import (
 from sporax._src.core.contents import contents
 from sporax._src.core.dispatch import apply
 from sporax._src.core.errors import Uncapturable, cell_path, user_location
-from sporax._src.core.handle import Handle, as_tensor, read, write
+from sporax._src.core.handle import Handle, as_tensor, read, wrap, write
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive
+from sporax._src.core.scope import Scope
 from sporax._src.core.state import state
 
 if TYPE_CHECKING:
@@ -52,6 +53,28 @@ def _code_of(error: Exception, location: tuple[str, int]) -> int:
         _errors.append((error.with_traceback(None), place))
         _codes[key] = len(_errors)
     return _codes[key]
+
+
+def may_be_set(scope: Scope | None) -> bool:
+    """Tell whether a fault can have been noted by the end of what a scope has captured so far."""
+    return scope is not None and (id(status) in scope.writes or may_be_set(scope.parent))
+
+
+def is_clear() -> Tensor:
+    """Return whether no fault has been noted so far."""
+    return wrap(read(status))[0] == 0
+
+
+def merge_rows(statuses: Tensor) -> None:
+    """Take, from the statuses of many runs, one that is set."""
+    write(status, apply(_WorstRow(), statuses))
+
+
+class _WorstRow(Primitive):
+    differentiable = False
+
+    def kernel(self, statuses: Array) -> Array:
+        return statuses[statuses[:, 0].argmax()]
 
 
 def raise_if_set(final_status: Array) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from sporax._src.autodiff.tape import no_grad, or_zeros
+from sporax._src.autodiff.user_rules import call_bprop
 from sporax._src.compiler.runtime import callee
 from sporax._src.core import tree
 from sporax._src.core.checks import describe
@@ -41,26 +42,6 @@ class WithGradient(Primitive):
         return [None] * self.count + list(self._rule(inputs[self.count :], outputs, or_zeros(douts, outputs)))
 
 
-def gradients_by_argument(who: str, returned: Any, args: Sequence[Any]) -> list[Any]:
-    """Check what a user's `bprop` returned, and list a gradient for each tensor among the arguments."""
-    gradients = returned if isinstance(returned, tuple | list) else (returned,)
-    if len(gradients) < len(args) and len(gradients) == len(tree.tensors(args)):
-        args = tree.tensors(args)
-    if len(gradients) != len(args):
-        raise RuntimeError(
-            f"{who} must return a gradient for each of its {len(args)} inputs, but returned {len(gradients)}."
-        )
-    found = []
-    for argument, gradient in zip(args, gradients, strict=True):
-        wanted, given = tree.leaves(argument), tree.leaves(gradient)
-        if tree.tensors(argument) and gradient is not None and len(given) != len(wanted):
-            raise TypeError(
-                f"{who} must return a gradient like {describe(argument)}, but returned {describe(gradient)}."
-            )
-        found += [None if gradient is None else given[place] for place, x in enumerate(wanted) if isinstance(x, Tensor)]
-    return found
-
-
 def call_with_bprop(who: str, forward: Callable[..., Any], bprop: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Return `forward(*args)`, whose gradients are `bprop(*args, out, dout)`."""
     with no_grad():
@@ -72,7 +53,7 @@ def call_with_bprop(who: str, forward: Callable[..., Any], bprop: Callable[..., 
     def rule(inputs: Sequence[Tensor], outputs: Sequence[Tensor], douts: Sequence[Tensor]) -> list[Any]:
         given = tree.with_tensors(args_like, inputs)
         out, dout = (tree.with_tensors(result_like, tensors) for tensors in (outputs, douts))
-        return gradients_by_argument(who, callee(bprop)(*given, out, dout), given)
+        return call_bprop(who, bprop, given, out, dout)
 
     return tree.with_tensors(result, apply(WithGradient(who, len(outputs), rule), *outputs, *tree.tensors(args)))
 

@@ -13,9 +13,10 @@ from sporax._src.compiler.runtime import callee
 from sporax._src.core import context, tree
 from sporax._src.core.checks import describe, is_int, require_type
 from sporax._src.core.handle import as_tensor, read, wrap
+from sporax._src.core.ir import Value
 from sporax._src.core.parameter import Parameter
 from sporax._src.core.tensor import Tensor
-from sporax._src.ops.creation import ones_like
+from sporax._src.ops.creation import ones
 from sporax._src.ops.identity import identity, stop_gradient
 
 __all__ = [
@@ -59,7 +60,7 @@ class Linearized:
         self._tape = Tape([*tree.tensors(self._arguments), *weights])
         with self._tape.active():
             self.output = callee(function)(*[chosen.get(place, x) for place, x in enumerate(args)], **kwargs)
-            self._outputs = tree.map_tensors(lambda x: wrap(read(x)), self.output)
+            self._outputs = tree.map_tensors(read, self.output)
 
     def pull_back(
         self, sens: Any = _ONES, *, first_only: bool = False, keep: bool = False
@@ -68,24 +69,17 @@ class Linearized:
         outputs = self._outputs[0] if first_only else self._outputs
         inputs = tree.tensors(self._arguments)
         gradients = or_zeros(self._tape.gradients(list(_seeds(outputs, sens)), keep=keep), [*inputs, *self._weights])
-        of_weights = [
-            _hooked(weight, gradient) for weight, gradient in zip(self._weights, gradients[len(inputs) :], strict=True)
-        ]
-        return tree.with_tensors(self._arguments, map(identity, gradients)), of_weights
+        gradients = list(map(identity, gradients))  # two results may be one tensor, or the caller's `sens`
+        return tree.with_tensors(self._arguments, gradients), gradients[len(inputs) :]
 
 
-def _hooked(weight: Parameter, gradient: Tensor) -> Tensor:
-    gradient = identity(gradient)
-    for hook in weight._gradient_hooks:
-        replaced = callee(hook)(gradient)
-        gradient = gradient if replaced is None else replaced
-    return gradient
-
-
-def _seeds(output: Any, sens: Any) -> Iterable[tuple[Tensor, Tensor]]:
+def _seeds(output: Any, sens: Any) -> Iterable[tuple[Value, Tensor]]:
+    """Pair each Value in a nest of outputs with its gradient. None stands for zeros."""
     items = tree.children(output)
+    if sens is None:
+        return
     if sens is _ONES:
-        yield from ((x, ones_like(x)) for x in tree.tensors(output))
+        yield from ((x, ones(x.shape, x.dtype)) for x in tree.leaves(output) if type(x) is Value)
     elif items is not None:
         given = tree.children(sens)
         if given is None and len(items) == 1:
@@ -96,7 +90,7 @@ def _seeds(output: Any, sens: Any) -> Iterable[tuple[Tensor, Tensor]]:
             )
         for place, (name, item) in enumerate(items.items()):
             yield from _seeds(item, given[name if name in given else place])
-    elif isinstance(output, Tensor):
+    elif type(output) is Value:
         yield output, fitted(sens[0] if isinstance(sens, tuple) and len(sens) == 1 else sens, output, "'sens'")
 
 

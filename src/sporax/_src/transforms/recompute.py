@@ -1,11 +1,63 @@
-"""`recompute`."""
+"""Trading time for memory in the backward pass."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import jax
+
+from sporax._src.backend import lowering
+from sporax._src.compiler.control import Switch
+from sporax._src.compiler.fork import Fork
+from sporax._src.compiler.jit import jit
+from sporax._src.compiler.merging import DEAD
+from sporax._src.compiler.places import Register
+from sporax._src.compiler.replay import pull_back
+from sporax._src.compiler.runtime import callee
+from sporax._src.core.dispatch import apply
+from sporax._src.core.handle import as_tensor
+from sporax._src.core.ir import Array
+from sporax._src.core.primitive import Gradient, Primitive
+from sporax._src.core.state import state
+from sporax._src.core.tensor import Tensor
+
+_OPTIONS = ("use_reentrant", "output_recompute", "early_stop")  # they choose among MindSpore's ways to do the same
+
+
+class _AfterAll(Primitive):
+    """Return the inputs, each as if it depended on all: XLA must not start early on them, nor reuse earlier work."""
+
+    def kernel(self, *arrays: Array) -> tuple[Array, ...]:
+        return jax.lax.optimization_barrier(arrays)
+
+    def vjp(self, *arguments: Any) -> tuple[Tensor, ...]:
+        return arguments[-1]
+
+
+class Recomputed(Switch):
+    """A Switch with one path. Like any, it saves only its inputs for the backward pass."""
+
+    def kernel(self, index: Array, *operands: Array) -> tuple[Array, ...]:
+        return tuple(lowering.evaluate(self.graphs[0], operands))
+
+    def backward(self, inputs: Sequence[Tensor], outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
+        held = iter(apply(_AfterAll(), *inputs[1:], *[dout for dout in douts if dout is not None]))
+        operands = [next(held) for _ in inputs[1:]]
+        return [None, *pull_back(self.graphs[0], operands, [x if x is None else next(held) for x in douts], wanted[1:])]
 
 
 def recompute(block: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call `block`."""
-    return block(*args, **kwargs)
+    """Return `block(*args, **kwargs)`, keeping only its inputs for the backward pass, which computes the rest again."""
+    kwargs = {name: x for name, x in kwargs.items() if name not in _OPTIONS}
+    if state.scope is None:
+        return (jit(block) if state.tapes else block)(*args, **kwargs)  # a compiled call is one operator on a tape
+    result = Register("the result", DEAD, is_users=True)
+    fork = Fork(as_tensor(0), [result], [block, args, kwargs])
+    fork.begin()
+    try:
+        result.set(callee(block)(*args, **kwargs))
+    finally:
+        fork.end(None)
+    fork.join(Recomputed)
+    return result.get()

@@ -1,0 +1,102 @@
+"""Compiling without running, to see what a function becomes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from sporax._src.compiler.arguments import Arguments
+from sporax._src.compiler.cache import name_of
+from sporax._src.compiler.jit import program_for
+from sporax._src.compiler.program import Fallback, Program
+from sporax._src.compiler.replay import GraphOperator
+from sporax._src.core.ir import Graph, Value
+
+
+def _lines(graph: Graph, input_names: list[str], numbers: Iterator[int]) -> Iterator[str]:
+    names = dict(zip(graph.inputs, input_names, strict=True))
+
+    def show(x: Any) -> str:
+        if type(x) is not Value:
+            return repr(x)
+        return names.get(x) or (repr(x) if x.shape else str(x.data))
+
+    for node in graph.nodes:
+        names.update({x: f"%{next(numbers)}" for x in node.outputs})
+        targets = ", ".join(f"{names[x]}: {x}" for x in node.outputs)
+        origin = node.origin and f"  # {node.origin.cell} {node.origin.file.rpartition('/')[2]}:{node.origin.line}"
+        call = f"{node.op.name}({', '.join(map(show, node.inputs))})"
+        yield (f"{targets} = {call}" if targets else call) + (origin or "").replace("#  ", "# ")
+        for inner in node.op.graphs if isinstance(node.op, GraphOperator) else ():
+            parameters = [f"%{next(numbers)}" for _ in inner.inputs]
+            yield f"  graph({', '.join(parameters)}):"
+            yield from (f"    {line}" for line in _lines(inner, parameters, numbers))
+    yield f"return {', '.join(map(show, graph.outputs))}"
+
+
+@dataclass(repr=False)
+class Report:
+    """What `explain` found. Print it to read the graph."""
+
+    _name: str
+    _program: Program | Fallback
+    _arguments: Arguments
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """Why the function would run eagerly, as `file:line: reason`. Empty if it is one executable."""
+        return [str(self._program)] if isinstance(self._program, Fallback) else []
+
+    @functools.cached_property
+    def bytes_per_device(self) -> int | None:
+        """Arguments, outputs and temporaries, less what they share, as XLA compiled them. None after a fallback."""
+        program = self._program
+        if isinstance(program, Fallback):
+            return None
+        types = [jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in program.graph.inputs]
+        compiled = program.executable.lower(types[: program.state_count], types[program.state_count :]).compile()
+        sizes = compiled.memory_analysis()
+        return (
+            sizes.argument_size_in_bytes
+            + sizes.output_size_in_bytes
+            + sizes.temp_size_in_bytes
+            - sizes.alias_size_in_bytes
+        )
+
+    def __str__(self) -> str:
+        program = self._program
+        if isinstance(program, Fallback):
+            return f"{self._name} runs eagerly, while the Cells inside it still compile.\nFallback at {program}"
+        inputs = program.inputs(self._arguments)
+        names = [f"@{getattr(x, '_name', None) or f'input{place}'}" for place, x in enumerate(inputs)]
+        head = [f"{self._name} is one executable. It updates the first {program.state_count} of its inputs:"]
+        head += [f"  {name}: {value}" for name, value in zip(names, program.graph.inputs, strict=True)]
+        return "\n".join([*head, *_lines(program.graph, names, itertools.count())])
+
+    __repr__ = __str__
+
+
+def explain(function: Callable[..., Any], *inputs: Any, **keywords: Any) -> Report:
+    """Capture a Cell or a function for some inputs, without running it or changing any state."""
+    arguments = Arguments(inputs, keywords)
+    return Report(name_of(function), program_for(function, arguments), arguments)
+
+
+class CellGraphExecutor:
+    """What MindSpore's tests know as `_cell_graph_executor`."""
+
+    def compile(self, obj: Any, *args: Any, phase: str = "predict", **options: Any) -> tuple[str, bool]:
+        """Capture, differentiate and check a Cell without running it; its operators need no kernels."""
+        obj.compile(*args)
+        return phase, True
+
+    def __call__(self, obj: Any, *args: Any, phase: str = "predict") -> Any:
+        return obj.compile_and_run(*args)
+
+
+cell_graph_executor = CellGraphExecutor()

@@ -1,0 +1,106 @@
+"""Operators that users define."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import describe, require_choice, require_tensor
+from sporax._src.core.ir import Array, Value
+from sporax._src.core.primitive import Primitive, Tier, declared
+
+__all__ = ["PrimitiveWithInfer", "PrimitiveWithCheck", "Custom", "prim_attr_register"]
+
+
+class PrimitiveWithInfer(Primitive):
+    """The base of an operator declared by `infer_shape`, `infer_dtype` and `get_bprop`.
+
+    Without a `kernel(self, *arrays)` it can be compiled and differentiated, but not run.
+    """
+
+
+class PrimitiveWithCheck(Primitive):
+    """The base of an operator that checks its inputs in `check_shape` and `check_dtype`; see `PrimitiveWithInfer`."""
+
+    def infer(self, *inputs: Any) -> Any:
+        values = [x for x in inputs if type(x) is Value]
+        getattr(self, "check_shape", lambda *_: None)(*[list(x.shape) for x in values])
+        getattr(self, "check_dtype", lambda *_: None)(*[x.dtype for x in values])
+        return super().infer(*inputs)
+
+
+def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:
+    """Decorate an operator's `__init__`, so that each of its arguments becomes an attribute."""
+
+    @functools.wraps(fn)
+    def construct(op: Primitive, *args: Any, **kwargs: Any) -> None:
+        bound = inspect.signature(fn).bind(op, *args, **kwargs)
+        bound.apply_defaults()
+        vars(op).update(list(bound.arguments.items())[1:])
+        fn(op, *args, **kwargs)
+
+    return construct
+
+
+class Custom(Primitive):
+    """An operator that calls a Python function on NumPy arrays, from compiled code too.
+
+    `out_shape` and `out_dtype` are values, or functions of the inputs' shapes and types. Without them, the output is
+    like the first input. `bprop(*inputs, out, dout)` returns the gradients.
+    """
+
+    tier = Tier.DIRECT
+    has_effects = True
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        out_shape: Any = None,
+        out_dtype: Any = None,
+        func_type: str = "pyfunc",
+        bprop: Callable[..., Any] | None = None,
+        reg_info: Any = None,
+    ) -> None:
+        require_choice(self, "func_type", func_type, ["pyfunc"])
+        if not callable(func):
+            raise TypeError(f"Custom needs 'func' to be a Python function, but got {describe(func)}.")
+        self.func, self.out_shape, self.out_dtype, self.bprop = func, out_shape, out_dtype, bprop
+
+    def __call__(self, *inputs: Any) -> Any:
+        return super().__call__(*[require_tensor(self, "inputs", x) for x in inputs])
+
+    def get_bprop(self) -> Callable[..., Any] | None:
+        return self.bprop
+
+    def infer(self, *inputs: Any) -> Any:
+        def chosen(rule: Any, given: list[Any]) -> Any:
+            return rule(*given) if callable(rule) else given[0] if rule is None else rule
+
+        shapes = chosen(self.out_shape, [list(x.shape) for x in inputs])
+        return declared(shapes, chosen(self.out_dtype, [dtypes.as_dtype(x.dtype) for x in inputs]))
+
+    def kernel(self, *arrays: Array) -> Any:
+        types = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype.numpy), self.infer(*arrays))
+
+        def checked(like: Any, result: Any) -> np.ndarray:
+            if np.shape(result) != like.shape:
+                raise ValueError(
+                    f"Custom needs a result of shape {like.shape} from 'func', but got {np.shape(result)}."
+                )
+            return np.array(result, like.dtype)
+
+        def call(*given: Array) -> Any:
+            results = self.func(*map(np.array, given))
+            if not isinstance(types, tuple):
+                return checked(types, results)
+            return tuple(checked(like, result) for like, result in zip(types, results, strict=True))
+
+        if any(isinstance(x, jax.core.Tracer) for x in arrays):
+            return jax.pure_callback(call, types, *arrays, vmap_method="sequential")
+        return call(*arrays)
