@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     BOOL,
@@ -20,12 +18,13 @@ from sporax._src.core.checks import (
     require_type,
 )
 from sporax._src.core.dispatch import apply
-from sporax._src.core.handle import as_tensor, constant
+from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.promotion import convert
 from sporax._src.ops.arithmetic import maximum, minimum
 from sporax._src.ops.comparison import masked, select
+from sporax._src.ops.grids import positions
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.reduction import ReduceMax, ReduceMin, require_elements
 
@@ -36,11 +35,6 @@ __all__ = [
     "Argmax", "Argmin", "ArgMaxWithValue", "ArgMinWithValue", "argmax", "argmin", "amax", "amin", "aminmax", "max",
     "min", "reduce_max", "reduce_min",
 ]  # fmt: skip
-
-
-def positions_along(x: Tensor, axis: int) -> Tensor:
-    """Return 0, 1, ... in a shape that broadcasts along an axis of `x`."""
-    return constant(np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1)))
 
 
 def _with_axis(who: Any, x: Tensor, axis: Any) -> tuple[Tensor, int]:
@@ -100,7 +94,7 @@ class ArgMaxWithValue(Primitive):
 
     def vjp(self, x: Tensor, axis: int, keep: bool, out: Any, dout: Any) -> Tensor:
         kept = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        return masked(dout[1].reshape(kept), out[0].reshape(kept) == positions_along(x, axis))
+        return masked(dout[1].reshape(kept), out[0].reshape(kept) == positions(x.shape[axis], axis, x.ndim))
 
 
 class ArgMinWithValue(ArgMaxWithValue):

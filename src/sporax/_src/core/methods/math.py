@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sporax._src.core.handle import as_tensor, write
+from sporax._src.core.methods.algebra import AlgebraMethods
 from sporax._src.core.methods.reductions import ReductionMethods
 from sporax._src.core.promotion import convert
 from sporax._src.ops import (
@@ -21,7 +22,6 @@ from sporax._src.ops import (
     special,
     trigonometry,
 )
-from sporax._src.ops import matmul as products
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -61,7 +61,6 @@ class _Signs:
     __floordiv__ = arithmetic.floor_div
     __mod__ = arithmetic.floor_mod
     __pow__ = arithmetic.pow
-    __matmul__ = products.matmul
     __and__ = __rand__ = bitwise.bitwise_and
     __or__ = __ror__ = bitwise.bitwise_or
     __xor__ = __rxor__ = bitwise.bitwise_xor
@@ -97,7 +96,7 @@ class _Signs:
         return comparison.not_equal(self, other) if _is_operand(other) else NotImplemented
 
 
-class MathMethods(_Signs, ReductionMethods):
+class MathMethods(_Signs, ReductionMethods, AlgebraMethods):
     """See `Tensor`."""
 
     add = arithmetic.add
@@ -114,7 +113,6 @@ class MathMethods(_Signs, ReductionMethods):
     sign = sgn = arithmetic.sign
     maximum = arithmetic.maximum
     minimum = arithmetic.minimum
-    matmul = products.matmul
 
     eq = equal = comparison.equal
     ne = not_equal = comparison.not_equal

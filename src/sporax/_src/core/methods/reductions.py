@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sporax._src.core import dtypes
 from sporax._src.core.checks import is_int
-from sporax._src.ops import cumulative, extrema, reduction, sorting
+from sporax._src.ops import cumulative, extrema, reduction, sorting, statistics
 from sporax._src.ops.keywords import either_spelling
 
 if TYPE_CHECKING:
@@ -18,11 +18,12 @@ def _extreme(with_index: Any, alone: Any, arguments: tuple[Any, ...], keywords: 
     x, *rest = arguments
     if len(rest) > 2:  # initial and where, by position
         keywords.update(zip(("initial", "where"), rest[2:], strict=False))
-    indexed = keywords.pop("return_indices", None)
-    if indexed is None:
-        axis = rest[0] if rest else keywords.get("dim")
-        indexed = is_int(axis) and keywords.keys() <= {"dim", "keepdim"}
-    return (with_index if indexed else alone)(x, *rest[:2], **keywords)
+    one_axis = is_int(rest[0] if rest else keywords.get("dim", keywords.get("axis")))
+    indexed = keywords.pop("return_indices", one_axis and keywords.keys() <= {"dim", "keepdim"})
+    if not (indexed or one_axis):
+        return alone(x, *rest[:2], **keywords)
+    pair = with_index(x, *rest[:2], **keywords)  # whose gradient goes to the first of ties
+    return pair if indexed else pair[0]
 
 
 class ReductionMethods:
@@ -40,6 +41,18 @@ class ReductionMethods:
     amax = extrema.amax
     amin = extrema.amin
     aminmax = extrema.aminmax
+
+    std = statistics.std
+    var = statistics.var
+    median = statistics.median
+    nanmedian = statistics.nanmedian
+    quantile = statistics.quantile
+    nanquantile = statistics.nanquantile
+    nansum = statistics.nansum
+    nanmean = statistics.nanmean
+    cov = statistics.cov
+    bincount = statistics.bincount
+    histc = statistics.histc
 
     cumprod = cumulative.cumprod
     cummax = cumulative.cummax
@@ -70,7 +83,7 @@ class ReductionMethods:
         return reduction.sum_to(self, shape)
 
     def max(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Return the largest, as `ops.amax` does for `x.max()` and `x.max(axis=1)`.
+        """Return the largest: alone for `x.max()` and `x.max(axis=1)`, with the keywords of `ops.amax`.
 
         `x.max(1)`, `x.max(dim=1)` and `return_indices=True` return its index too, as `ops.max` does.
         """
