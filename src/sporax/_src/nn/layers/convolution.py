@@ -1,0 +1,254 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    require_int,
+    require_rank,
+    require_tensor,
+    require_type,
+)
+from sporax._src.core.dtypes import DType
+from sporax._src.core.handle import is_tensor
+from sporax._src.core.ir import Shape
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.layers.dense import uniform_parameter
+from sporax._src.ops.convolution import Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
+from sporax._src.ops.dense import BiasAdd
+from sporax._src.ops.layout import as_format, as_pad_mode, as_padding, per_axis
+
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "Conv1dTranspose", "Conv2dTranspose", "Conv3dTranspose"]
+
+
+class _Conv(Cell):
+    """The settings, the weight and the bias of a convolution. Programs subclass it under this name."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any,
+        pad_mode: str,
+        padding: Any,
+        dilation: Any,
+        group: int,
+        has_bias: bool,
+        weight_init: Any,
+        bias_init: Any,
+        data_format: str = "NCHW",
+        transposed: bool = False,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        rank = 3 if "D" in str(data_format) else 2
+        self.in_channels = require_int(self, "in_channels", in_channels, 1)
+        self.out_channels = require_int(self, "out_channels", out_channels, 1)
+        self.kernel_size = per_axis(self, "kernel_size", kernel_size, rank)
+        self.stride = per_axis(self, "stride", stride, rank)
+        self.dilation = per_axis(self, "dilation", dilation, rank)
+        self.pad_mode = as_pad_mode(self, pad_mode)
+        as_padding(self, "padding", padding, rank, self.pad_mode)
+        self.padding = padding
+        self.group = require_int(self, "group", group, 1)
+        self.has_bias = require_type(self, "has_bias", has_bias, bool)
+        self.weight_init, self.bias_init = weight_init, bias_init
+        self.format = self.data_format = as_format(self, data_format, rank)
+        if in_channels % group or out_channels % group:
+            raise ValueError(
+                f"{self.cls_name} needs channels that group={group} divides, but got {in_channels} in and {out_channels} out."
+            )
+        self.bias_add = BiasAdd(data_format)
+        filters, channels = (in_channels, out_channels // group) if transposed else (out_channels, in_channels // group)
+        shape, fan_in = (
+            self.bias_add.joined(filters, channels, self.kernel_size),
+            channels * math.prod(self.kernel_size),
+        )
+        self.weight = uniform_parameter("weight", weight_init, shape, fan_in, dtype)
+        self.bias = uniform_parameter("bias", bias_init, (out_channels,), fan_in, dtype) if has_bias else None
+
+    def _settings(self) -> dict[str, Any]:
+        names = ("kernel_size", "pad_mode", "stride", "dilation", "group", "data_format")
+        return {name: getattr(self, name) for name in names} | {"pad": self.padding}
+
+    def _biased(self, x: Tensor) -> Tensor:
+        return self.bias_add(x, self.bias) if self.has_bias else x
+
+    def extend_repr(self) -> str:
+        names = ("kernel_size", "stride", "pad_mode", "padding", "dilation", "group", "has_bias", "format")
+        settings = ", ".join(f"{name}={getattr(self, name)}" for name in names)
+        return f"input_channels={self.in_channels}, output_channels={self.out_channels}, {settings}"
+
+
+class Conv2d(_Conv):
+    """Correlate images with learned filters. By default the output is as large as the input, over the stride."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        data_format: str = "NCHW",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        settings = kernel_size, stride, pad_mode, padding, dilation, group, has_bias, weight_init, bias_init
+        super().__init__(in_channels, out_channels, *settings, as_format(self, data_format), dtype=dtype)
+        self.conv2d = Conv2D(out_channels, **self._settings())
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._biased(self.conv2d(x, self.weight))
+
+
+class Conv3d(_Conv):
+    """Correlate volumes with learned filters."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        data_format: str = "NCDHW",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        settings = kernel_size, stride, pad_mode, padding, dilation, group, has_bias, weight_init, bias_init
+        super().__init__(in_channels, out_channels, *settings, as_format(self, data_format, 3), dtype=dtype)
+        self.conv3d = Conv3D(out_channels, **self._settings())
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._biased(self.conv3d(x, self.weight))
+
+
+class Conv2dTranspose(_Conv):
+    """A transposed convolution of images. By default the output is as large as the input, times the stride."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        output_padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        settings = kernel_size, stride, pad_mode, padding, dilation, group, has_bias, weight_init, bias_init
+        super().__init__(in_channels, out_channels, *settings, transposed=True, dtype=dtype)
+        self.conv2d_transpose = Conv2DTranspose(in_channels, **self._settings())
+        self.conv2d_transpose.checked_output_padding(output_padding)
+        self.output_padding = output_padding
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._biased(self.conv2d_transpose.upsample(x, self.weight, self.output_padding))
+
+
+class Conv3dTranspose(_Conv):
+    """A transposed convolution of volumes."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        output_padding: Any = 0,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        data_format: str = "NCDHW",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        settings = kernel_size, stride, pad_mode, padding, dilation, group, has_bias, weight_init, bias_init
+        super().__init__(in_channels, out_channels, *settings, as_format(self, data_format, 3), True, dtype)
+        self.output_padding = output_padding
+        self.conv3d_transpose = Conv3DTranspose(
+            in_channels, out_channels, output_padding=output_padding, **self._settings()
+        )
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._biased(self.conv3d_transpose(x, self.weight))
+
+
+def check_input_3d(input_shape: Shape, op_name: str) -> None:
+    """Refuse a shape that is not that of a batch of sequences."""
+    require_rank(op_name, "x", input_shape, 3)
+
+
+class _Conv1d(_Conv):
+    """A convolution of sequences as one of images of height one, which is how checkpoints hold its weight."""
+
+    _transposed: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        stride: int = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: int = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        kernel, steps, gaps = (
+            (1, *per_axis(self, name, x, 1))
+            for name, x in (("kernel_size", kernel_size), ("stride", stride), ("dilation", dilation))
+        )
+        edges = (0, 0, *as_padding(self, "padding", padding, 1)[0])
+        if is_tensor(weight_init) and weight_init.ndim == 3:
+            weight_init = weight_init.expand_dims(2)
+        settings = kernel, steps, pad_mode, edges, gaps, group, has_bias, weight_init, bias_init
+        super().__init__(in_channels, out_channels, *settings, transposed=self._transposed, dtype=dtype)
+        if self._transposed:
+            self.conv2d_transpose = Conv2DTranspose(in_channels, **self._settings())
+        else:
+            self.conv2d = Conv2D(out_channels, **self._settings())
+
+    def construct(self, x: Tensor) -> Tensor:
+        check_input_3d(require_tensor(self, "x", x).shape, self.cls_name)
+        convolve = self.conv2d_transpose.upsample if self._transposed else self.conv2d
+        return self._biased(convolve(x.expand_dims(2), self.weight)).squeeze(2)
+
+
+class Conv1d(_Conv1d):
+    """Correlate sequences of shape (batch, channels, length) with learned filters."""
+
+
+class Conv1dTranspose(_Conv1d):
+    """A transposed convolution of sequences of shape (batch, channels, length)."""
+
+    _transposed = True

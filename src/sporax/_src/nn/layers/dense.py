@@ -1,0 +1,123 @@
+"""Fully connected layers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    require_int,
+    require_rank,
+    require_tensor,
+    require_type,
+)
+from sporax._src.core.dtypes import DType
+from sporax._src.core.initializer import Uniform, initializer
+from sporax._src.core.ir import Shape
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.layers.activation import as_activation
+from sporax._src.ops.dense import BiasAdd, as_rows, bidense
+from sporax._src.ops.matmul import MatMul
+
+__all__ = ["Dense", "Linear", "BiDense"]
+
+
+def uniform_parameter(name: str, init: Any, shape: Shape, fan_in: int, dtype: DType) -> Parameter:
+    """Return a weight or a bias, by default drawn uniformly within one over the root of `fan_in`."""
+    return Parameter(initializer(Uniform(fan_in**-0.5) if init is None else init, shape, dtype), name=name)
+
+
+def check_dense_input_shape(x: Shape, prim_name: str | None = None) -> None:
+    """Refuse a shape with no batch axis, as `Dense` did in early releases."""
+    require_rank(prim_name or "Dense", "x", x, at_least=2)
+
+
+class Dense(Cell):
+    """Return `activation(x @ weight.T + bias)` along the last axis."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
+        activation: Any = None,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.in_channels = fan_in = require_int(self, "in_channels", in_channels, 1)
+        self.out_channels = require_int(self, "out_channels", out_channels, 1)
+        self.has_bias = require_type(self, "has_bias", has_bias, bool)
+        self.weight = uniform_parameter("weight", weight_init, (out_channels, in_channels), fan_in, dtype)
+        self.bias = uniform_parameter("bias", bias_init, (out_channels,), fan_in, dtype) if has_bias else None
+        self.matmul, self.bias_add = MatMul(transpose_b=True), BiasAdd()  # programs shard and reuse these
+        self.activation = as_activation(self, activation)
+        self.activation_flag = self.activation is not None
+
+    def construct(self, x: Tensor) -> Tensor:
+        weight = self.weight
+        if require_tensor(self, "x", x).shape[-1:] != weight.shape[1:]:
+            raise ValueError(
+                f"{self.cls_name} needs a last axis of length {weight.shape[1]} for the MatMul with its weight of shape "
+                f"{weight.shape}, but got shape {x.shape}."
+            )
+        out = self.matmul(as_rows(x), weight)
+        if self.has_bias:
+            out = self.bias_add(out, self.bias)
+        if x.ndim != 2:
+            out = out.reshape(*x.shape[:-1], out.shape[1])
+        return self.activation(out) if self.activation_flag else out
+
+    def extend_repr(self) -> str:
+        return f"input_channels={self.in_channels}, output_channels={self.out_channels}, has_bias={self.has_bias}"
+
+
+class Linear(Dense):
+    """`Dense`, with PyTorch's names for the arguments."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(in_features, out_features, weight_init, bias_init, bias, dtype=dtype or dtypes.float32)
+        self.in_features, self.out_features = in_features, out_features
+
+
+class BiDense(Cell):
+    """Return `input1 @ weight[k] @ input2 + bias[k]` for each output channel k."""
+
+    def __init__(
+        self,
+        in1_channels: int,
+        in2_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.in1_channels = fan_in = require_int(self, "in1_channels", in1_channels, 1)
+        self.in2_channels = require_int(self, "in2_channels", in2_channels, 1)
+        self.out_channels = require_int(self, "out_channels", out_channels, 1)
+        self.has_bias = require_type(self, "has_bias", has_bias, bool)
+        self.weight = uniform_parameter(
+            "weight", weight_init, (out_channels, in1_channels, in2_channels), fan_in, dtype
+        )
+        self.bias = uniform_parameter("bias", bias_init, (out_channels,), fan_in, dtype) if has_bias else None
+
+    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return bidense(input1, input2, self.weight, self.bias)
+
+    def extend_repr(self) -> str:
+        return (
+            f"in1_channels={self.in1_channels}, in2_channels={self.in2_channels}, output_channels={self.out_channels}"
+        )

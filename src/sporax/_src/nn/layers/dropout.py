@@ -1,0 +1,62 @@
+"""Dropout layers, which act only in training."""
+
+from __future__ import annotations
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    require_number,
+)
+from sporax._src.core.dtypes import DType
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops.dropout import dropout, dropout1d, dropout2d, dropout3d
+
+__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Dropout3d"]
+
+
+class Dropout(Cell):
+    """Zero each element with probability `p`, or else keep it with probability `keep_prob`, and scale the rest up."""
+
+    def __init__(self, keep_prob: float = 0.5, p: float | None = None, dtype: DType = dtypes.float32) -> None:
+        super().__init__()
+        if p is None:
+            require_number(self, "keep_prob", keep_prob, 0, 1, "(]")
+        else:
+            require_number(self, "p", p, 0, 1, "[)")
+        self.keep_prob, self.p = keep_prob, p
+
+    def construct(self, x: Tensor) -> Tensor:
+        return dropout(x, 1 - self.keep_prob if self.p is None else self.p) if self.training else x
+
+    def extend_repr(self) -> str:
+        return f"keep_prob={self.keep_prob}" if self.p is None else f"p={self.p}"
+
+
+class _ChannelDropout(Cell):
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = require_number(self, "p", p, 0, 1)
+
+    def extend_repr(self) -> str:
+        return f"p={self.p}"
+
+
+class Dropout1d(_ChannelDropout):
+    """Zero each channel of each sequence with probability `p`."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return dropout1d(x, self.p, bool(self.training))
+
+
+class Dropout2d(_ChannelDropout):
+    """Zero each channel of each image with probability `p`."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return dropout2d(x, self.p, bool(self.training))
+
+
+class Dropout3d(_ChannelDropout):
+    """Zero each channel of each volume with probability `p`."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return dropout3d(x, self.p, bool(self.training))

@@ -1,0 +1,156 @@
+"""Tables of learned vectors."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    INTEGER,
+    require_choice,
+    require_int,
+    require_number,
+    require_type,
+)
+from sporax._src.core.dtypes import DType
+from sporax._src.core.handle import constant
+from sporax._src.core.initializer import initializer
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops.comparison import masked, select
+from sporax._src.ops.dense import limit_norm
+from sporax._src.ops.gather import Gather
+from sporax._src.ops.layout import require_image
+from sporax._src.ops.reduction import ReduceAny, ReduceMax
+
+__all__ = ["Embedding", "EmbeddingLookup", "MultiFieldEmbeddingLookup"]
+
+
+class Embedding(Cell):
+    """Look up a learned vector for each id. The row `padding_idx` starts as zeros, and is trained like the others.
+
+    With `use_one_hot`, an id outside the table gives zeros instead of an error.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        use_one_hot: bool = False,
+        embedding_table: Any = "normal",
+        dtype: DType = dtypes.float32,
+        padding_idx: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.vocab_size = require_int(self, "vocab_size", vocab_size, 1)
+        self.embedding_size = require_int(self, "embedding_size", embedding_size, 1)
+        self.use_one_hot = require_type(self, "use_one_hot", use_one_hot, bool)
+        self.dtype, self.padding_idx = require_type(self, "dtype", dtype, DType), padding_idx
+        table = initializer(embedding_table, (vocab_size, embedding_size), dtype)
+        if padding_idx is not None:
+            require_number(self, "padding_idx", require_int(self, "padding_idx", padding_idx), 0, vocab_size, "[)")
+            table = masked(table, constant(np.arange(vocab_size)[:, None] != padding_idx))
+        self.embedding_table = Parameter(table, name="embedding_table")
+        self.gather = Gather()
+
+    def construct(self, ids: Tensor) -> Tensor:
+        require_image(self, "ids", ids, kinds=INTEGER)
+        if not self.use_one_hot:
+            return self.gather(self.embedding_table, ids, 0)
+        known = (ids >= 0) & (ids < self.vocab_size)
+        return masked(self.gather(self.embedding_table, masked(ids, known), 0), known.expand_dims(-1))
+
+    def extend_repr(self) -> str:
+        return f"vocab_size={self.vocab_size}, embedding_size={self.embedding_size}, padding_idx={self.padding_idx}"
+
+
+class EmbeddingLookup(Cell):
+    """Look up a learned vector for each index, scaled down to a length of at most `max_norm`.
+
+    `target`, `slice_mode`, `manual_shapes`, `sparse` and `vocab_cache_size` say where MindSpore keeps the table and
+    its gradient, and change no result.
+    """
+
+    BATCH_SLICE = "batch_slice"
+    FIELD_SLICE = "field_slice"
+    TABLE_ROW_SLICE = "table_row_slice"
+    TABLE_COLUMN_SLICE = "table_column_slice"
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = "batch_slice",
+        manual_shapes: Any = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        vocab_cache_size: int = 0,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.vocab_size = require_int(self, "vocab_size", vocab_size, 1)
+        self.embedding_size = require_int(self, "embedding_size", embedding_size, 1)
+        self.target = require_choice(self, "target", target, ("CPU", "DEVICE"))
+        modes = self.BATCH_SLICE, self.FIELD_SLICE, self.TABLE_ROW_SLICE, self.TABLE_COLUMN_SLICE
+        self.slice_mode = require_choice(self, "slice_mode", slice_mode, modes)
+        self.sparse = require_type(self, "sparse", sparse, bool)
+        self.max_norm = None if max_norm is None else require_number(self, "max_norm", max_norm, 0, ends="(]")
+        self.embedding_table = Parameter(
+            initializer(param_init, (vocab_size, embedding_size), dtype), name="embedding_table"
+        )
+        self.gatherv2 = Gather()
+
+    def construct(self, indices: Tensor) -> Tensor:
+        require_image(self, "indices", indices, kinds=INTEGER)
+        if self.target == "CPU":  # that kernel serves tables split over hosts, so it gives zeros for rows it lacks
+            known = (indices >= 0) & (indices < self.vocab_size)
+            rows = masked(self.gatherv2(self.embedding_table, masked(indices, known), 0), known.expand_dims(-1))
+        else:
+            rows = self.gatherv2(self.embedding_table, indices, 0)
+        return rows if self.max_norm is None else limit_norm(rows, self.max_norm, -1)
+
+
+class MultiFieldEmbeddingLookup(EmbeddingLookup):
+    """Look up weighted vectors, and combine those of each field by "SUM", "MEAN" or "MAX"."""
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        field_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = "batch_slice",
+        feature_num_list: Any = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        operator: str = "SUM",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__(
+            vocab_size, embedding_size, param_init, target, slice_mode, feature_num_list, max_norm, sparse, dtype=dtype
+        )
+        self.field_size = require_int(self, "field_size", field_size, 1)
+        self.operator = require_choice(self, "operator", operator, ("SUM", "MEAN", "MAX"))
+
+    def construct(self, input_indices: Tensor, input_values: Tensor, field_ids: Tensor) -> Tensor:  # type: ignore[override]
+        require_image(self, "input_indices", input_indices, 2, kinds=INTEGER)
+        require_image(self, "input_values", input_values, 2)
+        require_image(self, "field_ids", field_ids, 2, kinds=INTEGER)
+        rows = super().construct(input_indices) * input_values.expand_dims(2)
+        members = field_ids.expand_dims(1) == constant(np.arange(self.field_size)[:, None])
+        if self.operator == "MAX":
+            present = (members & (input_values != 0).expand_dims(1)).expand_dims(3)
+            largest = ReduceMax()(select(present, rows.expand_dims(1), -math.inf), 2)
+            return masked(largest, ReduceAny()(present, 2))
+        weights = members.astype(rows.dtype)
+        if self.operator == "SUM":
+            return weights @ rows
+        totals = weights @ input_values.expand_dims(2)
+        return masked(weights @ rows / select(totals == 0, 1, totals), totals != 0)

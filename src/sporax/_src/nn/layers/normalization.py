@@ -1,0 +1,311 @@
+"""Normalization layers. Under `to_float` their weights and statistics stay in their own type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    require_choice,
+    require_int,
+    require_number,
+    require_type,
+)
+from sporax._src.core.dtypes import DType
+from sporax._src.core.initializer import initializer
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops import normalization as norms
+from sporax._src.ops.layout import require_image
+
+__all__ = [
+    "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "GlobalBatchNorm", "LayerNorm", "GroupNorm",
+    "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d", "LRN",
+]  # fmt: skip
+
+
+def _parameter(name: str, init: Any, shape: Any, dtype: DType, requires_grad: bool) -> Parameter:
+    return Parameter(initializer(init, shape, dtype), name=name, requires_grad=requires_grad)
+
+
+def _require_channels(who: Cell, x: Tensor, channels: int) -> None:
+    if x.ndim < 2 or x.shape[1] != channels:
+        raise ValueError(f"{who.cls_name} needs an input with {channels} channels, but got shape {x.shape}.")
+
+
+class _BatchNorm(Cell):
+    """Normalize each channel by the batch's statistics in training, and by their moving averages otherwise.
+
+    `momentum` is the weight of the old average. `use_batch_statistics` chooses one behaviour for both modes.
+    """
+
+    _casts_parameters = False
+    _ranks: ClassVar[tuple[int, ...]] = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        data_format: str = "NCHW",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.num_features = require_int(self, "num_features", num_features, 1)
+        self.eps = eps
+        self.momentum = 1 - require_number(self, "momentum", momentum, 0, 1)  # MindSpore keeps the operator's
+        self.affine = require_type(self, "affine", affine, bool)
+        self.use_batch_statistics = require_choice(
+            self, "use_batch_statistics", use_batch_statistics, (None, True, False)
+        )
+        self.format = data_format
+        self.gamma_init, self.beta_init = gamma_init, beta_init
+        self.moving_mean_init, self.moving_var_init = moving_mean_init, moving_var_init
+        self.moving_mean = _parameter("mean", moving_mean_init, num_features, dtype, False)
+        self.moving_variance = _parameter("variance", moving_var_init, num_features, dtype, False)
+        self.gamma = _parameter("gamma", gamma_init, num_features, dtype, affine)
+        self.beta = _parameter("beta", beta_init, num_features, dtype, affine)
+        self.bn_train = norms.BatchNorm(True, eps, self.momentum, data_format)
+        self.bn_infer = norms.BatchNorm(False, eps, data_format=data_format)
+
+    def construct(self, x: Tensor) -> Tensor:
+        require_image(self, "x", x, *self._ranks)
+        from_batch = self.training if self.use_batch_statistics is None else self.use_batch_statistics
+        normalize = self.bn_train if from_batch else self.bn_infer
+        return normalize(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
+
+    def extend_repr(self) -> str:
+        return f"num_features={self.num_features}, eps={self.eps}, momentum={1 - self.momentum:g}"
+
+
+class BatchNorm1d(_BatchNorm):
+    """Batch normalization of (batch, channels) or (batch, channels, length). `momentum` weights the old average."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Batch normalization of images. `momentum` weights the old average."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(Cell):
+    """Batch normalization of volumes. Checkpoints name its Parameters `bn2d.gamma` and so on."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        dtype: DType = dtypes.float32,
+        *,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__()
+        require_choice(self, "data_format", data_format, ("NCDHW",))
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        self.bn2d = BatchNorm2d(num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype)
+
+    def construct(self, x: Tensor) -> Tensor:
+        batch, channels, depth, height, width = require_image(self, "x", x, 5).shape
+        return self.bn2d(x.reshape(batch, channels, depth * height, width)).reshape(x.shape)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalization over the batches of all processes in a group."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        process_groups: list[list[int]] | None = None,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype)
+        self.process_groups = require_type(self, "process_groups", process_groups, list, type(None))
+
+
+class GlobalBatchNorm(SyncBatchNorm):
+    """`SyncBatchNorm`, as early releases named it."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        device_num_each_group: int = 2,
+    ) -> None:
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics)
+        self.group_device_num = require_int(self, "device_num_each_group", device_num_each_group, 1)
+
+
+class LayerNorm(Cell):
+    """Normalize each sample over the axes from `begin_norm_axis` on, then scale and shift."""
+
+    _casts_parameters = False
+
+    def __init__(
+        self,
+        normalized_shape: Sequence[int],
+        begin_norm_axis: int = -1,
+        begin_params_axis: int = -1,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        epsilon: float = 1e-7,
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape = require_type(self, "normalized_shape", normalized_shape, tuple, list)
+        self.begin_norm_axis, self.begin_params_axis, self.epsilon = begin_norm_axis, begin_params_axis, epsilon
+        self.gamma = _parameter("gamma", gamma_init, normalized_shape, dtype, True)
+        self.beta = _parameter("beta", beta_init, normalized_shape, dtype, True)
+        self.layer_norm = norms.LayerNorm(begin_norm_axis, begin_params_axis, epsilon)
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return self.layer_norm(input_x, self.gamma, self.beta)[0]
+
+    def extend_repr(self) -> str:
+        return (
+            f"normalized_shape={self.normalized_shape}, begin_norm_axis={self.begin_norm_axis}, epsilon={self.epsilon}"
+        )
+
+
+class GroupNorm(Cell):
+    """Normalize each group of channels of each sample, then scale and shift each channel."""
+
+    _casts_parameters = False
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.num_groups = require_int(self, "num_groups", num_groups, 1)
+        self.num_channels = require_int(self, "num_channels", num_channels, 1)
+        if num_channels % num_groups:
+            raise ValueError(f"GroupNorm needs channels that {num_groups} groups divide, but got {num_channels}.")
+        self.eps = require_number(self, "eps", eps, 0)
+        self.affine = require_type(self, "affine", affine, bool)
+        self.gamma = _parameter("gamma", gamma_init, num_channels, dtype, affine)
+        self.beta = _parameter("beta", beta_init, num_channels, dtype, affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        _require_channels(self, require_image(self, "x", x), self.num_channels)
+        return norms.group_norm(x, self.num_groups, self.gamma, self.beta, self.eps)
+
+    def extend_repr(self) -> str:
+        return f"num_groups={self.num_groups}, num_channels={self.num_channels}"
+
+
+class _InstanceNorm(Cell):
+    """Normalize each channel of each sample by its own statistics. Their moving averages are kept, but not used."""
+
+    _casts_parameters = False
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: DType = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.num_features = require_int(self, "num_features", num_features, 1)
+        self.eps = require_number(self, "eps", eps, 0)
+        self.momentum = require_number(self, "momentum", momentum, 0, 1)
+        self.affine = require_type(self, "affine", affine, bool)
+        self.moving_mean = _parameter("mean", "zeros", num_features, dtype, False)
+        self.moving_variance = _parameter("variance", "ones", num_features, dtype, False)
+        self.gamma = _parameter("gamma", gamma_init, num_features, dtype, affine)
+        self.beta = _parameter("beta", beta_init, num_features, dtype, affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        _require_channels(self, require_image(self, "x", x, self._rank + 2), self.num_features)
+        out, mean, variance = norms.normalize_groups(x, self.num_features, self.gamma, self.beta, self.eps)
+        if self.training:
+            count = math.prod(x.shape[2:])
+            norms.update_moving(self.moving_mean, mean.mean(0).reshape(-1), self.momentum)
+            norms.update_moving(
+                self.moving_variance, variance.mean(0).reshape(-1) * (count / max(count - 1, 1)), self.momentum
+            )
+        return out
+
+    def extend_repr(self) -> str:
+        return f"num_features={self.num_features}, eps={self.eps}, momentum={self.momentum}"
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalize each channel of each sequence by its own statistics."""
+
+    _rank = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Normalize each channel of each image by its own statistics."""
+
+    _rank = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalize each channel of each volume by its own statistics."""
+
+    _rank = 3
+
+
+class LRN(Cell):
+    """Local response normalization; see `ops.LRN`."""
+
+    def __init__(
+        self,
+        depth_radius: int = 5,
+        bias: float = 1.0,
+        alpha: float = 1.0,
+        beta: float = 0.5,
+        norm_region: str = "ACROSS_CHANNELS",
+    ) -> None:
+        super().__init__()
+        self.lrn = norms.LRN(depth_radius, bias, alpha, beta, norm_region)
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return self.lrn(input_x)

@@ -1,0 +1,134 @@
+"""Pooling layers."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from sporax._src.core.checks import (
+    require_int,
+    require_type,
+)
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops import pooling
+from sporax._src.ops.pooling import Pool
+
+__all__ = ["MaxPool1d", "MaxPool2d", "MaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "LPPool1d", "LPPool2d"]
+
+
+class _Pooling(Cell):
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any,
+        pad_mode: str,
+        padding: Any,
+        ceil_mode: bool,
+        dilation: Any = 1,
+        data_format: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._pool = Pool(self, self._rank, kernel_size, stride, pad_mode, padding, ceil_mode, dilation, data_format)
+        self.kernel_size, self.stride, self.pad_mode, self.padding = kernel_size, stride, pad_mode.upper(), padding
+        self.ceil_mode, self.format = ceil_mode, data_format
+
+    def extend_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, pad_mode={self.pad_mode}"
+
+
+class _MaxPooling(_Pooling):
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        stride: Any = 1,
+        pad_mode: str = "valid",
+        padding: Any = 0,
+        dilation: Any = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+        data_format: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode, dilation, data_format)
+        self.dilation = dilation
+        self.return_indices = require_type(self, "return_indices", return_indices, bool)
+
+    def construct(self, x: Tensor) -> Any:
+        return self._pool.maximum(x, self.return_indices)
+
+
+class MaxPool1d(_MaxPooling):
+    """The largest value in each window of a sequence. The stride is 1 unless given."""
+
+    _rank = 1
+
+
+class MaxPool2d(_MaxPooling):
+    """The largest value in each window of an image. The stride is 1 unless given."""
+
+    _rank = 2
+
+
+class MaxPool3d(_MaxPooling):
+    """The largest value in each window of a volume. The stride is 1 unless given."""
+
+    _rank = 3
+
+
+class _AvgPooling(_Pooling):
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        stride: Any = 1,
+        pad_mode: str = "valid",
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+        data_format: str | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode, 1, data_format)
+        self.count_include_pad = require_type(self, "count_include_pad", count_include_pad, bool)
+        self.divisor_override = (
+            None if divisor_override is None else require_int(self, "divisor_override", divisor_override, 1)
+        )
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._pool.mean(x, self.count_include_pad, self.divisor_override)
+
+
+class AvgPool1d(_AvgPooling):
+    """The mean of each window of a sequence. The stride is 1 unless given."""
+
+    _rank = 1
+
+
+class AvgPool2d(_AvgPooling):
+    """The mean of each window of an image. The stride is 1 unless given."""
+
+    _rank = 2
+
+
+class AvgPool3d(_AvgPooling):
+    """The mean of each window of a volume. The stride is 1 unless given."""
+
+    _rank = 3
+
+
+class LPPool1d(Cell):
+    """The root of the sum of the powers in each window of a sequence."""
+
+    def __init__(self, norm_type: float, kernel_size: Any, stride: Any = None, ceil_mode: bool = False) -> None:
+        super().__init__()
+        self.norm_type, self.kernel_size, self.stride, self.ceil_mode = norm_type, kernel_size, stride, ceil_mode
+
+    def construct(self, x: Tensor) -> Tensor:
+        return pooling.lp_pool1d(x, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
+
+
+class LPPool2d(LPPool1d):
+    """The root of the sum of the powers in each window of an image."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return pooling.lp_pool2d(x, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
