@@ -8,23 +8,71 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
+from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     INTEGER,
     as_axis,
+    is_int,
+    name_of,
     require_kind,
     require_rank,
     require_tensor,
 )
 from sporax._src.core.dispatch import apply
-from sporax._src.core.ir import Array
+from sporax._src.core.handle import as_tensor
+from sporax._src.core.ir import Array, Shape
 from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.ops.comparison import masked
 from sporax._src.ops.faults import require_in_range
-from sporax._src.ops.indexing import TENSOR, GetItemGrad
+from sporax._src.ops.grids import positions
+from sporax._src.ops.indexing import TENSOR, GetItem, GetItemGrad, getitem
+from sporax._src.ops.keywords import either_spelling
+from sporax._src.ops.shape import reshape
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
-__all__ = ["Gather", "gather"]
+__all__ = [
+    "Gather", "GatherV2", "SparseGatherV2", "EmbeddingLookup", "GatherD", "GatherNd", "gather", "index_select",
+    "gather_elements", "gather_d", "gather_nd",
+]  # fmt: skip
+
+
+def require_indices(who: Any, name: str, indices: Any) -> Tensor:
+    """Return `indices` if it is a Tensor of integers."""
+    require_kind(who, name, require_tensor(who, name, indices).dtype, INTEGER)
+    return indices
+
+
+def element_coordinates(who: Any, shape: Shape, axis: int, index: Tensor) -> list[Tensor]:
+    """Return an index tensor for each axis: `index` for `axis`, and each element's own position for the others."""
+    require_rank(who, "input", shape, at_least=1)
+    require_rank(who, "index", require_indices(who, "index", index).shape, len(shape))
+    axis = as_axis(who, axis, len(shape), "dim")
+    if any(n > shape[other] for other, n in enumerate(index.shape) if other != axis):
+        raise ValueError(
+            f"{name_of(who)} needs 'index' to fit in {shape} except along axis {axis}, but got {index.shape}."
+        )
+    require_in_range(who, "index", index, -shape[axis], shape[axis])
+    return [index if other == axis else positions(n, other, len(shape)) for other, n in enumerate(index.shape)]
+
+
+def point_coordinates(who: Any, shape: Shape, indices: Tensor) -> list[Tensor]:
+    """Return an index tensor for each leading axis, from points that lie along the last axis of `indices`."""
+    require_rank(who, "indices", require_indices(who, "indices", indices).shape, at_least=1)
+    if not 0 < indices.shape[-1] <= len(shape):
+        raise ValueError(
+            f"{name_of(who)} needs 1 to {len(shape)} coordinates for {shape}, but 'indices' has shape {indices.shape}."
+        )
+    coordinates = [getitem(indices, (..., axis)) for axis in range(indices.shape[-1])]
+    for coordinate, length in zip(coordinates, shape, strict=False):
+        require_in_range(who, "indices", coordinate, 0, length)
+    return coordinates
+
+
+def picked(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """Return `x[*coordinates]` for coordinates that are known to be in range."""
+    return apply(GetItem((TENSOR,) * len(coordinates)), x, *coordinates)
 
 
 @dataclass(eq=False, repr=False)
@@ -35,11 +83,10 @@ class Gather(Primitive):
     tier = Tier.EITHER
 
     def __call__(self, input_params: Tensor, input_indices: Tensor, axis: int) -> Tensor:
-        x, indices = (
-            require_tensor(self, "input_params", input_params),
-            require_tensor(self, "input_indices", input_indices),
+        x = require_tensor(self, "input_params", input_params)
+        indices = require_indices(
+            self, "input_indices", as_tensor(input_indices) if is_int(input_indices) else input_indices
         )
-        require_kind(self, "input_indices", indices.dtype, INTEGER)
         require_rank(self, "input_params", x.shape, at_least=1)
         axis, batch = as_axis(self, axis, x.ndim), self.batch_dims + indices.ndim * (self.batch_dims < 0)
         if not 0 <= batch <= axis or x.shape[:batch] != indices.shape[:batch]:
@@ -64,6 +111,62 @@ class Gather(Primitive):
         return (apply(GetItemGrad((slice(None),) * axis + (TENSOR,), x.shape), douts[0], indices),)
 
 
+class GatherV2(Gather):
+    """The earlier name of `Gather`."""
+
+
+class SparseGatherV2(Gather):
+    """`Gather`. Its gradient is dense here, with the same values."""
+
+
+class EmbeddingLookup(Primitive):
+    """Take the rows `input_indices - offset`, and zeros where there is no such row."""
+
+    def __call__(self, input_params: Tensor, input_indices: Tensor, offset: Any) -> Tensor:
+        require_rank(self, "input_params", require_tensor(self, "input_params", input_params).shape, at_least=1)
+        rows = as_tensor(require_indices(self, "input_indices", input_indices), dtypes.int64) - offset
+        found = (rows >= 0) & (rows < input_params.shape[0])
+        taken = picked(input_params, [masked(rows, found)])
+        return masked(taken, reshape(found, found.shape + (1,) * (input_params.ndim - 1)))
+
+
+class GatherD(Primitive):
+    """Take one element for each of `index`: at that index along `dim`, and at its own position along other axes."""
+
+    def __call__(self, x: Tensor, dim: int, index: Tensor) -> Tensor:
+        return picked(x, element_coordinates(self, require_tensor(self, "x", x).shape, dim, index))
+
+
+class GatherNd(Primitive):
+    """Take the element or slice at each point; the last axis of `indices` holds a point's coordinates."""
+
+    def __call__(self, input_x: Tensor, indices: Tensor) -> Tensor:
+        return picked(input_x, point_coordinates(self, require_tensor(self, "input_x", input_x).shape, indices))
+
+
 def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: int = 0) -> Tensor:
     """Take slices along an axis; see `Gather`."""
     return Gather(batch_dims)(input_params, input_indices, axis)
+
+
+@either_spelling
+def index_select(input: Tensor, axis: int, index: Tensor) -> Tensor:
+    """Take the slices along an axis that a vector lists."""
+    require_rank("index_select", "index", require_indices("index_select", "index", index).shape, 0, 1)
+    return gather(input, reshape(index, (-1,)), axis)
+
+
+@either_spelling
+def gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Take one element for each of `index`; see `GatherD`."""
+    return GatherD()(input, dim, index)
+
+
+def gather_d(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Take one element for each of `index`; see `GatherD`."""
+    return GatherD()(x, dim, index)
+
+
+def gather_nd(input_x: Tensor, indices: Tensor) -> Tensor:
+    """Take the element or slice at each point; see `GatherNd`."""
+    return GatherNd()(input_x, indices)

@@ -186,6 +186,13 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     )
 
 
+def spread(part: Any, index: Any, like: Tensor) -> Tensor:
+    """Return zeros like `like` with `part` added at an index, once for each time that a place is named."""
+    pattern, tensors = _parse(index, like.shape)
+    part = as_tensor(part, like.dtype).broadcast_to(apply(GetItem(pattern), like, *tensors).shape)
+    return apply(GetItemGrad(pattern, like.shape), part, *tensors)
+
+
 def setitem(x: Tensor, index: Any, value: Any) -> None:
     """Do `x[index] = value`."""
     x = x if x._master is None else x._master
@@ -198,7 +205,13 @@ def setitem(x: Tensor, index: Any, value: Any) -> None:
         while value.ndim > 1 and value.shape[0] == 1:
             value = value.reshape(value.shape[1:])
         updated = apply(SetItem(pattern), x, value.reshape(()) if value.size == 1 else value, *tensors)
-    if x._is_parameter:
+    overwrite(x, updated)
+
+
+def overwrite(x: Tensor, updated: Tensor) -> Tensor:
+    """Make `x` hold `updated`, which has its shape and type, and return `x`."""
+    if x._is_parameter or x._master is not None:
         assign(x, updated)
     else:
         write(x, updated)
+    return x

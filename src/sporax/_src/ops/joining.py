@@ -1,4 +1,4 @@
-"""Joining tensors and cutting them apart."""
+"""Joining tensors, and the cut that undoes it."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import promote
-from sporax._src.ops.shape import expand_dims
+from sporax._src.ops.keywords import either_spelling
+from sporax._src.ops.shape import atleast_1d, atleast_2d, atleast_3d, expand_dims, reshape
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
-__all__ = ["Concat", "Stack", "concat", "stack"]
+__all__ = [
+    "Concat", "Stack", "concat", "stack", "Pack", "cat", "hstack", "vstack", "row_stack", "dstack", "column_stack",
+]  # fmt: skip
 
 
 def _require_tensors(who: Any, tensors: Any) -> list[Tensor]:
@@ -86,11 +89,17 @@ class Stack(Primitive):
         return concat([expand_dims(x, axis) for x in tensors], axis)
 
 
+class Pack(Stack):
+    """The earlier name of `Stack`."""
+
+
+@either_spelling
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join tensors along an axis that they have."""
     return Concat(axis)(tensors)
 
 
+@either_spelling
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
     return Stack(axis)(tensors)
@@ -100,3 +109,33 @@ def stacked(items: Sequence[Any], dtype: DType | None) -> Tensor:
     """Return nested lists of tensors and numbers as one tensor."""
     rows = [stacked(item, dtype) if isinstance(item, list | tuple) else as_tensor(item, dtype) for item in items]
     return stack(rows)
+
+
+@either_spelling
+def cat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """Join tensors along an axis that they have."""
+    return Concat(axis)(tensors)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along their second axis, or vectors end to end."""
+    rows = atleast_1d(_require_tensors("hstack", tensors))
+    return concat(rows, min(1, rows[0].ndim - 1))
+
+
+def vstack(inputs: Sequence[Tensor]) -> Tensor:
+    """Join tensors along their first axis, with each vector as a row."""
+    return concat(atleast_2d(_require_tensors("vstack", inputs)), 0)
+
+
+row_stack = vstack
+
+
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along their third axis, which they get if they lack it."""
+    return concat(atleast_3d(_require_tensors("dstack", tensors)), 2)
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along their second axis, with each vector as a column."""
+    return concat([x if x.ndim > 1 else reshape(x, (-1, 1)) for x in _require_tensors("column_stack", tensors)], 1)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sporax._src.backend.arrays import namespace
 from sporax._src.backend.eager import NUMPY_LIMIT
+from sporax._src.core.checks import require_int
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import write
 from sporax._src.core.ir import Array, Shape
 from sporax._src.core.primitive import Primitive, Tier
-from sporax._src.core.seed import RandomState, random_state
+from sporax._src.core.seed import RandomState, random_state, seeded_state
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -26,6 +27,21 @@ def _mix(bits: Array, shifts: tuple[int, int, int], factors: tuple[int, int]) ->
     return bits ^ (bits >> shifts[2])
 
 
+def _split_mix(key: Array, position: Array) -> Array:
+    return _mix(key + position * np.uint64(0x9E3779B97F4A7C15), (30, 27, 31), (0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+
+
+def stream_of_operator(who: Any, seed: int, seed2: int = 0) -> RandomState:
+    """Return a new stream for an operator's seeds, or the global one if both are zero."""
+    combined = require_int(who, "seed", seed, at_least=0) + (require_int(who, "seed2", seed2, at_least=0) << 64)
+    return RandomState(combined) if combined else random_state
+
+
+def stream_of_call(who: Any, seed: int | None) -> RandomState:
+    """Return the stream for a function's `seed` argument: it goes on from call to call, and repeats from run to run."""
+    return random_state if seed is None else seeded_state(require_int(who, "seed", seed, at_least=0))
+
+
 class NextKey(Primitive):
     """Return a stream's next key, as SplitMix64 would, and its state after that."""
 
@@ -34,8 +50,7 @@ class NextKey(Primitive):
 
     def kernel(self, stream: Array) -> tuple[Array, Array]:
         stream = stream + np.array([0, 1], np.uint64)
-        position = stream[0] + stream[1] * np.uint64(0x9E3779B97F4A7C15)
-        return _mix(position, (30, 27, 31), (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)), stream
+        return _split_mix(stream[0], stream[1]), stream
 
 
 def next_key(stream: RandomState = random_state) -> Tensor:
@@ -56,6 +71,16 @@ def uniform_from(key: Array, shape: Shape) -> Array:
     return ((bits >> 8).astype(np.int32).astype(np.float32) * np.float32(2**-24)).reshape(shape)
 
 
+def bits_from(key: Array, shape: Shape) -> Array:
+    """Return uint64 numbers, for draws that need more than the 24 bits of `uniform_from`."""
+    return _split_mix(key, namespace(key).arange(math.prod(shape), dtype=np.uint64)).reshape(shape)
+
+
+def fine_uniform_from(key: Array, shape: Shape) -> Array:
+    """Return float64 numbers in (0, 1)."""
+    return ((bits_from(key, shape) >> 12).astype(np.float64) + 0.5) * 2**-52
+
+
 class RandomUniform(Primitive):
     """Return float32 numbers in [0, 1) for a key."""
 
@@ -72,3 +97,31 @@ class RandomUniform(Primitive):
 def draw_uniform(shape: Shape, stream: RandomState = random_state) -> Tensor:
     """Draw float32 numbers in [0, 1)."""
     return apply(RandomUniform(), next_key(stream), shape)
+
+
+class RandomBits(RandomUniform):
+    """Return int64 numbers that are not negative for a key."""
+
+    def kernel(self, key: Array, shape: Shape) -> Array:
+        return (bits_from(key, shape) >> 1).astype(np.int64)
+
+
+class RandomFineUniform(RandomUniform):
+    """Return float64 numbers in (0, 1) for a key."""
+
+    def kernel(self, key: Array, shape: Shape) -> Array:
+        return fine_uniform_from(key, shape)
+
+
+class RandomNormal(RandomUniform):
+    """Return standard normal float32 numbers for a key, by the Box-Muller transform."""
+
+    def kernel(self, key: Array, shape: Shape) -> Array:
+        xp = namespace(key)
+        radius = xp.sqrt(np.float32(-2) * xp.log(np.float32(1) - uniform_from(key, shape)))
+        return radius * xp.cos(np.float32(2 * math.pi) * uniform_from(_split_mix(key, np.uint64(1)), shape))
+
+
+def draw_normal(shape: Shape, stream: RandomState = random_state) -> Tensor:
+    """Draw standard normal float32 numbers."""
+    return apply(RandomNormal(), next_key(stream), shape)
