@@ -1,11 +1,14 @@
 """Sporax runs MindSpore programs unchanged, on XLA."""
 
-from sporax import common, context, nn, ops
+from sporax import amp, common, communication, context, log, nn, numpy, ops, parallel
 from sporax._src import backend as _backend
 from sporax._src.compat.imports import alias_mindspore
 from sporax._src.compat.imports import install_paths as _install_paths
 from sporax._src.compiler.explain import explain
 from sporax._src.core.context import *
+from sporax._src.nn.amp.building import build_train_network
+from sporax._src.nn.amp.scalers import DynamicLossScaleManager, FixedLossScaleManager, LossScaleManager
+from sporax._src.parallel.context import *
 from sporax._src.transforms.batching import vmap
 from sporax._src.transforms.gradients import get_grad, grad, value_and_grad
 from sporax._src.transforms.jacobians import jacfwd, jacrev, jvp, vjp

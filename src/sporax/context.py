@@ -1,3 +1,4 @@
 """The execution mode and the device."""
 
 from sporax._src.core.context import *
+from sporax._src.parallel.context import *

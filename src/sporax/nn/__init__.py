@@ -1,5 +1,6 @@
 """Cells: layers, losses, optimizers and training wrappers."""
 
+from sporax._src.nn.amp.scaling import *
 from sporax._src.nn.cell import *
 from sporax._src.nn.containers import *
 from sporax._src.nn.layers.activation import *
@@ -14,9 +15,16 @@ from sporax._src.nn.layers.shape import *
 from sporax._src.nn.losses.base import *
 from sporax._src.nn.losses.classification import *
 from sporax._src.nn.losses.regression import *
+from sporax._src.nn.optim.adafactor import *
 from sporax._src.nn.optim.adam import *
+from sporax._src.nn.optim.adaptive import *
 from sporax._src.nn.optim.base import *
+from sporax._src.nn.optim.lars import *
 from sporax._src.nn.optim.momentum import *
+from sporax._src.nn.rate_lists import *
 from sporax._src.nn.schedules import *
+from sporax._src.nn.wrappers.gradients import *
 from sporax._src.nn.wrappers.losses import *
+from sporax._src.nn.wrappers.parallel import *
+from sporax._src.nn.wrappers.reducers import *
 from sporax._src.nn.wrappers.steps import *

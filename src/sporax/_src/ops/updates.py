@@ -11,14 +11,16 @@ from sporax._src.core.handle import as_tensor, is_tensor
 from sporax._src.core.primitive import Primitive
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.comparison import where
-from sporax._src.ops.creation import zeros_like
 from sporax._src.ops.elementary import sqrt
 from sporax._src.ops.identity import converted
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
-__all__ = ["ApplyGradientDescent", "ApplyMomentum", "SGD", "Adam", "AdamWeightDecay"]
+__all__ = [
+    "ApplyGradientDescent", "ApplyMomentum", "ApplyKerasMomentum", "FusedWeightScaleApplyMomentum", "SGD", "Adam",
+    "AdamWeightDecay",
+]  # fmt: skip
 
 
 def widened(x: Tensor) -> Tensor:
@@ -29,6 +31,11 @@ def widened(x: Tensor) -> Tensor:
 def store(variable: Tensor, value: Tensor) -> Tensor:
     """Write `value` into `variable`, rounded to its type."""
     return assign(variable, as_tensor(value, variable.dtype))
+
+
+def values_of(*variables: Tensor) -> tuple[Tensor, ...]:
+    """Return the present values of variables, which later writes leave alone."""
+    return tuple(converted(variable, None) for variable in variables)
 
 
 @dataclass(eq=False, repr=False)
@@ -91,6 +98,34 @@ class ApplyMomentum(Update):
 
 
 @dataclass(eq=False, repr=False)
+class ApplyKerasMomentum(Update):
+    """`accum = momentum * accum - lr * grad`, then `var += accum`."""
+
+    use_locking: bool = False
+    use_nesterov: bool = False
+
+    def __call__(self, var: Tensor, accum: Tensor, lr: Any, grad: Tensor, momentum: Any) -> tuple[Tensor, ...]:
+        (w, a, g), (lr, momentum) = (
+            self._alike(var=var, accum=accum, grad=grad),
+            self._scalars(lr=lr, momentum=momentum),
+        )
+        a = momentum * a - lr * g
+        return store(var, w + (momentum * a - lr * g if self.use_nesterov else a)), store(accum, a)
+
+
+class FusedWeightScaleApplyMomentum(Update):
+    """`ApplyMomentum` with the gradient `(gradient + weight_decay * variable) * loss_scale`."""
+
+    def __call__(
+        self, weight_decay: Any, loss_scale: Any, variable: Tensor, accumulation: Tensor, learning_rate: Any,
+        gradient: Tensor, momentum: Any,
+    ) -> Tensor:  # fmt: skip
+        w, g = self._alike(variable=variable, gradient=gradient)
+        decay, scale = self._scalars(weight_decay=weight_decay, loss_scale=loss_scale)
+        return ApplyMomentum()(variable, accumulation, learning_rate, (g + decay * w) * scale, momentum)
+
+
+@dataclass(eq=False, repr=False)
 class SGD(Update):
     """Gradient descent with dampened momentum. `stat` is positive until the first step, which is not dampened."""
 
@@ -109,10 +144,11 @@ class SGD(Update):
         w, g, a, first = self._alike(parameters=parameters, gradient=gradient, accum=accum, stat=stat)
         rate, momentum = self._scalars(learning_rate=learning_rate, momentum=momentum)
         g = g + self.weight_decay * w if self.weight_decay else g
-        a = where((first > 0) | (momentum == 0), g, momentum * a + (1 - self.dampening) * g)
+        plain = momentum == 0
+        a = where(plain, a, where(first > 0, g, momentum * a + (1 - self.dampening) * g))
         store(accum, a)
-        store(stat, zeros_like(stat))
-        return store(parameters, w - rate * (g + momentum * a if self.nesterov else a))
+        store(stat, where(plain, first, 0))
+        return store(parameters, w - rate * where(plain, g, g + momentum * a if self.nesterov else a))
 
 
 def adam_moments(m: Tensor, v: Tensor, g: Tensor, beta1: Any, beta2: Any) -> tuple[Tensor, Tensor]:
@@ -138,13 +174,13 @@ class Adam(Update):
     def __call__(
         self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any,
         epsilon: Any, gradient: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    ) -> tuple[Tensor, ...]:  # fmt: skip
         w, *_, g = self._alike(var=var, m=m, v=v, gradient=gradient)
         rate = bias_corrected(*self._scalars(lr=lr, beta1_power=beta1_power, beta2_power=beta2_power))
         beta1, beta2, epsilon = self._scalars(beta1=beta1, beta2=beta2, epsilon=epsilon)
         mean, square = adam_moments(m, v, g, beta1, beta2)
         mean = beta1 * mean + (1 - beta1) * g if self.use_nesterov else mean
-        return store(var, w - rate * mean / (sqrt(square) + epsilon)), converted(m, None), converted(v, None)
+        return store(var, w - rate * mean / (sqrt(square) + epsilon)), *values_of(m, v)
 
 
 @dataclass(eq=False, repr=False)
@@ -156,9 +192,9 @@ class AdamWeightDecay(Update):
     def __call__(
         self, var: Tensor, m: Tensor, v: Tensor, lr: Any, beta1: Any, beta2: Any, epsilon: Any, decay: Any,
         gradient: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    ) -> tuple[Tensor, ...]:  # fmt: skip
         w, *_, g = self._alike(var=var, m=m, v=v, gradient=gradient)
         lr, beta1, beta2, epsilon, decay = self._scalars(lr=lr, beta1=beta1, beta2=beta2, epsilon=epsilon, decay=decay)
         mean, square = adam_moments(m, v, g, beta1, beta2)
         step = mean / (sqrt(square) + epsilon) + decay * w
-        return store(var, w - lr * step), converted(m, None), converted(v, None)
+        return store(var, w - lr * step), *values_of(m, v)

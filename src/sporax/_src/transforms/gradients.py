@@ -18,6 +18,7 @@ from sporax._src.core.parameter import Parameter
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops.creation import ones
 from sporax._src.ops.identity import identity, stop_gradient
+from sporax._src.ops.overflow import note_overflow
 
 __all__ = [
     "grad", "value_and_grad", "get_grad", "GradOperation", "grad_all", "grad_by_list", "grad_all_with_sens",
@@ -70,6 +71,7 @@ class Linearized:
         inputs = tree.tensors(self._arguments)
         gradients = or_zeros(self._tape.gradients(list(_seeds(outputs, sens)), keep=keep), [*inputs, *self._weights])
         gradients = list(map(identity, gradients))  # two results may be one tensor, or the caller's `sens`
+        note_overflow(gradients)
         return tree.with_tensors(self._arguments, gradients), gradients[len(inputs) :]
 
 
@@ -265,11 +267,15 @@ class GradOperation:
         )
 
     def __call__(self, fn: Callable[..., Any], weights: Any = None) -> Callable[..., Any]:
+        return self._function(fn, weights, with_value=False)
+
+    def _function(self, fn: Callable[..., Any], weights: Any, with_value: bool) -> Callable[..., Any]:
         if self.get_by_list and weights is None and hasattr(fn, "trainable_params"):
             weights = fn.trainable_params()
         positions = None if self.get_all or self.get_by_list else (0,)
         listed = as_weights("GradOperation", weights) if self.get_by_list else None
-        return Grad(fn, _Request(positions, self.get_all, listed, isinstance(weights, Tensor), self.sens_param))
+        bare = isinstance(weights, Tensor)
+        return Grad(fn, _Request(positions, self.get_all, listed, bare, self.sens_param, with_value=with_value))
 
 
 grad_all = GradOperation(get_all=True)

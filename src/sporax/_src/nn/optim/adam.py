@@ -6,12 +6,15 @@ from sporax._src.core.checks import require_number, require_type
 from sporax._src.core.parameter import Parameter
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
-from sporax._src.nn.optim.base import Params, Rate, RuleOptimizer, scalar
+from sporax._src.nn.optim.base import Params, Rate, RuleOptimizer, Tensors, scalar
 from sporax._src.nn.schedules import require_positive
-from sporax._src.ops import updates
+from sporax._src.ops import adaptive_updates, updates
+from sporax._src.ops.arithmetic import minimum
 from sporax._src.ops.assignment import assign
+from sporax._src.ops.comparison import where
+from sporax._src.ops.elementary import sqrt
 
-__all__ = ["Adam"]
+__all__ = ["Adam", "LazyAdam", "AdamOffload", "AdaMax", "AdamWeightDecay", "Lamb"]
 
 
 class _TwoMoments(RuleOptimizer):
@@ -22,7 +25,12 @@ class _TwoMoments(RuleOptimizer):
 
 
 class Adam(_TwoMoments):
-    """Adam (Kingma and Ba, 2015). `weight_decay` is added to the gradient."""
+    """Adam (Kingma and Ba, 2015). `weight_decay` is added to the gradient.
+
+    Gradients are always dense, so `use_lazy` and `use_offload` change nothing.
+    """
+
+    _power_shape: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -35,14 +43,25 @@ class Adam(_TwoMoments):
         use_nesterov: bool = False,
         weight_decay: float | Cell = 0.0,
         loss_scale: float = 1.0,
+        use_amsgrad: bool = False,
+        *,
+        use_lazy: bool = False,
+        use_offload: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._set_averaging(beta1, beta2, eps)
         self.use_locking = require_type(self, "use_locking", use_locking, bool)
         self.use_nesterov = require_type(self, "use_nesterov", use_nesterov, bool)
-        self.beta1_power = Parameter(scalar(1), "beta1_power")
-        self.beta2_power = Parameter(scalar(1), "beta2_power")
+        self.use_amsgrad = require_type(self, "use_amsgrad", use_amsgrad, bool)
+        self.use_lazy = require_type(self, "use_lazy", use_lazy, bool)
+        self.use_offload = require_type(self, "use_offload", use_offload, bool)
+        if use_amsgrad and use_nesterov:
+            raise ValueError(f"{self.cls_name} takes one of 'use_amsgrad' and 'use_nesterov', but got both.")
+        self.beta1_power = Parameter(scalar(1).reshape(self._power_shape), "beta1_power")
+        self.beta2_power = Parameter(scalar(1).reshape(self._power_shape), "beta2_power")
         self.moment1, self.moment2 = self._slots("moment1"), self._slots("moment2")
+        if use_amsgrad:
+            self.vhat = self._slots("vhat")
 
     def _start_step(self) -> None:
         assign(self.beta1_power, self.beta1_power * self.beta1)
@@ -51,4 +70,99 @@ class Adam(_TwoMoments):
     def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
         moments = self.moment1[place], self.moment2[place]
         options = self.beta1_power, self.beta2_power, rate, self.beta1, self.beta2, self.eps
-        updates.Adam(use_nesterov=self.use_nesterov)(weight, *moments, *options, gradient)
+        if self.use_amsgrad:
+            adaptive_updates.ApplyAdamWithAmsgradV2()(weight, *moments, self.vhat[place], *options, gradient)
+        else:
+            updates.Adam(use_nesterov=self.use_nesterov)(weight, *moments, *options, gradient)
+
+
+class LazyAdam(Adam):
+    """`Adam`. The two differ only for sparse gradients, and gradients here are dense."""
+
+    _power_shape = (1,)
+
+
+class AdamOffload(Adam):
+    """`Adam`, with the state of MindSpore's version that runs on the host."""
+
+    _power_shape = (1,)
+
+
+class AdaMax(_TwoMoments):
+    """Adam with a decaying maximum of magnitudes in place of the second moment."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Rate = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        weight_decay: float | Cell = 0.0,
+        loss_scale: float = 1.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self._set_averaging(beta1, beta2, eps)
+        self.beta1_power = Parameter(scalar([1]), "beta1_power")
+        self.moment1, self.moment2 = self._slots("moment1"), self._slots("moment2")
+
+    def _start_step(self) -> None:
+        assign(self.beta1_power, self.beta1_power * self.beta1)
+
+    def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        moments, options = (self.moment1[place], self.moment2[place]), (self.beta1, self.beta2, self.eps)
+        adaptive_updates.ApplyAdaMax()(weight, *moments, self.beta1_power, rate, *options, gradient)
+
+
+class AdamWeightDecay(_TwoMoments):
+    """Adam as BERT was trained with it: no bias correction, and a decay that bypasses the moments."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Rate = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        weight_decay: float | Cell = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self._set_averaging(beta1, beta2, eps)
+        self.moments1, self.moments2 = self._slots("adam_m"), self._slots("adam_v")
+
+    def _prepare(self, gradients: Tensors) -> Tensors:
+        return self.gradients_centralization(gradients)
+
+    def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        moments, options = (self.moments1[place], self.moments2[place]), (self.beta1, self.beta2, self.eps)
+        updates.AdamWeightDecay()(weight, *moments, rate, *options, self._decay_of(place), gradient)
+
+
+class Lamb(_TwoMoments):
+    """Adam whose step for each parameter is scaled to that parameter's size (You et al., 2020)."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Rate,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        weight_decay: float | Cell = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self._set_averaging(beta1, beta2, eps)
+        self.moments1, self.moments2 = self._slots("lamb_m"), self._slots("lamb_v")
+
+    def _prepare(self, gradients: Tensors) -> Tensors:
+        return self.gradients_centralization(gradients)
+
+    def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        w, g, count = updates.widened(weight), updates.widened(gradient), self._steps_taken() + 1
+        mean, square = updates.adam_moments(self.moments1[place], self.moments2[place], g, self.beta1, self.beta2)
+        mean, square = mean / (1 - self.beta1**count), square / (1 - self.beta2**count)
+        decay = self._decay_of(place) * w
+        # MindSpore measures the step with epsilon under the root, and takes it with epsilon outside.
+        size, slope, length = (sqrt((x * x).sum()) for x in (w, g, mean / sqrt(square + self.eps) + decay))
+        trust = where((size > 0) & (slope > 0), minimum(size / length, 10), 1)
+        updates.store(weight, w - rate * trust * (mean / (sqrt(square) + self.eps) + decay))

@@ -21,6 +21,7 @@ from sporax._src.nn.schedules import LearningRateSchedule, require_non_negative,
 from sporax._src.ops.assignment import AssignAdd, assign, assign_add
 from sporax._src.ops.comparison import where
 from sporax._src.ops.faults import require_in_range
+from sporax._src.transforms.composites import HyperMap, Map
 
 __all__ = ["Optimizer"]
 
@@ -66,6 +67,8 @@ class Optimizer(Cell):
     learning_rate: Any  # a Parameter or a Cell; with `is_group_lr`, one for each parameter
     weight_decay: Any  # a Tensor or a Cell, times `loss_scale`; with `is_group`, one for each parameter
     use_parallel = False
+    hyper_map = hyper_map_reverse = HyperMap()
+    map_ = map_reverse = Map()
     _target = "CPU"
 
     def __init__(
@@ -95,11 +98,10 @@ class Optimizer(Cell):
     def _as_rate(self, rate: Any, name: str) -> Parameter | Cell:
         if isinstance(rate, Cell):
             return rate
-        if not isinstance(rate, Tensor):
-            listed = isinstance(rate, Iterable) and not isinstance(rate, str | dict) and np.ndim(rate) != 0
-            listed = listed or hasattr(rate, "__next__")
-            number = rate.item() if isinstance(rate, np.ndarray) and not listed else rate
-            rate = np.array(list(rate)) if listed else require_non_negative(self, "learning_rate", number)
+        if isinstance(rate, Iterable) and not isinstance(rate, Tensor | np.ndarray | str):
+            rate = [float(x) for x in rate]
+        elif not isinstance(rate, Tensor | np.ndarray):
+            rate = require_non_negative(self, "learning_rate", rate)
         rate = scalar(rate)
         if rate.ndim > 1 or not rate.size:
             raise ValueError(f"{self.cls_name} needs one learning rate or a flat list, but got {describe(rate)}.")
@@ -175,20 +177,19 @@ class Optimizer(Cell):
             raise ValueError(f"{self.cls_name} does not update the Parameter '{param.name}'.")
         return self.learning_rate[places[param]] if self.is_group_lr else self.learning_rate
 
-    def _decays(self) -> list[Any]:
-        """Return each parameter's decay, or None where it is known to be zero."""
-
-        def vanishes(decay: Any) -> bool:
-            return not (self.dynamic_weight_decay or isinstance(decay, Parameter) or decay)
-
-        pairs = zip(self.decay_flags, self._each(callee(self.get_weight_decay)()), strict=True)
-        return [decay if flag and not vanishes(decay) else None for flag, decay in pairs]
+    def _decay_of(self, place: int) -> Any:
+        """Return one parameter's decay for the coming step: a tensor, or the number 0 if there is none."""
+        decay = self.weight_decay[place] if isinstance(self.weight_decay, tuple | list) else self.weight_decay
+        if not self.decay_flags[place] or not (isinstance(decay, Cell | Parameter) or decay):
+            return 0
+        return scalar(self._for_this_step(decay, self.loss_scale))
 
     def decay_weight(self, gradients: Sequence[Tensor]) -> Tensors:
         """Return the gradients with the weight decay added."""
+        decays = map(self._decay_of, range(len(self.parameters)))
         return tuple(
-            gradient if decay is None else gradient + as_tensor(decay * weight, gradient.dtype)
-            for gradient, weight, decay in zip(gradients, self.parameters, self._decays(), strict=True)
+            gradient + as_tensor(decay * weight, gradient.dtype) if isinstance(decay, Tensor) else gradient
+            for gradient, weight, decay in zip(gradients, self.parameters, decays, strict=True)
         )
 
     def gradients_centralization(self, gradients: Sequence[Tensor]) -> Tensors:
@@ -229,6 +230,26 @@ class Optimizer(Cell):
             self, "target", require_type(self, "target", value, str), ("CPU", "GPU", "Ascend")
         )
 
+    def _checked(self, gradients: Any) -> Tensors:
+        if len(require_type(self, "gradients", gradients, tuple, list)) != len(self.parameters):
+            raise RuntimeError(
+                f"{self.cls_name} needs a gradient for each of its {len(self.parameters)} parameters, "
+                f"but got {len(gradients)}."
+            )
+        for weight, gradient in zip(self.parameters, gradients, strict=True):
+            shape = require_tensor(self, "gradients", gradient).shape
+            if shape != weight.shape and not gradient.size == weight.size == 1:
+                raise ValueError(
+                    f"{self.cls_name} needs a gradient of shape {weight.shape} for '{weight.name}', but got {shape}."
+                )
+        return tuple(
+            x if x.shape == weight.shape else x.reshape(weight.shape)
+            for weight, x in zip(self.parameters, gradients, strict=True)
+        )
+
+    def _steps_taken(self) -> Tensor:
+        return scalar(self.global_step).reshape(())
+
     def _slots(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
         return self.parameters.clone(prefix, init)
 
@@ -247,23 +268,6 @@ class RuleOptimizer(Optimizer):
             self._update(place, weight, gradient, rate)
         assign_add(self.global_step, 1)
         return (True,) * len(gradients)
-
-    def _checked(self, gradients: Any) -> Tensors:
-        if len(require_type(self, "gradients", gradients, tuple, list)) != len(self.parameters):
-            raise RuntimeError(
-                f"{self.cls_name} needs a gradient for each of its {len(self.parameters)} parameters, "
-                f"but got {len(gradients)}."
-            )
-        for weight, gradient in zip(self.parameters, gradients, strict=True):
-            shape = require_tensor(self, "gradients", gradient).shape
-            if shape != weight.shape and not gradient.size == weight.size == 1:
-                raise ValueError(
-                    f"{self.cls_name} needs a gradient of shape {weight.shape} for '{weight.name}', but got {shape}."
-                )
-        return tuple(
-            x if x.shape == weight.shape else x.reshape(weight.shape)
-            for weight, x in zip(self.parameters, gradients, strict=True)
-        )
 
     def _prepare(self, gradients: Tensors) -> Tensors:
         for stage in (self.decay_weight, self.gradients_centralization, self.scale_grad):

@@ -48,6 +48,6 @@ def group_numbers(who: Any, groups: list[dict[str, Any]]) -> dict[Parameter, int
         return numbers
     if strays := sorted(parameter.name for parameter in set(order) ^ set(numbers)):
         raise ValueError(
-            f"{name_of(who)} needs the same Parameters in 'order_params' as in the groups, but {strays} are not in both."
+            f"{name_of(who)} needs the groups' Parameters in 'order_params', but {strays} are not in both."
         )
     return {parameter: numbers[parameter] for parameter in order}

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from sporax._src.core.checks import require_type
-from sporax._src.core.parameter import Parameter
+from sporax._src.core.checks import require_number, require_type
+from sporax._src.core.parameter import Parameter, ParameterTuple
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
 from sporax._src.nn.optim.base import Params, Rate, RuleOptimizer, scalar
 from sporax._src.nn.schedules import require_non_negative
 from sporax._src.ops import updates
+from sporax._src.ops.arithmetic import maximum
+from sporax._src.ops.comparison import where
+from sporax._src.ops.updates import store
 
-__all__ = ["SGD", "Momentum"]
+__all__ = ["SGD", "Momentum", "ASGD"]
 
 
 class SGD(RuleOptimizer):
@@ -60,3 +63,31 @@ class Momentum(RuleOptimizer):
 
     def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
         updates.ApplyMomentum(self.use_nesterov)(weight, self.moments[place], rate, gradient, self.momentum)
+
+
+class ASGD(RuleOptimizer):
+    """Gradient descent with a falling rate, which also keeps in `ax` the mean of the weights since step `t0`."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: Rate = 0.1,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float | Cell = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self.lambd, self.alpha = require_number(self, "lambd", lambd), require_number(self, "alpha", alpha)
+        self.t0 = require_number(self, "t0", t0)
+        self.mu = ParameterTuple(Parameter(scalar(1), f"mu_{weight.name}") for weight in self.parameters)
+        self.eta = ParameterTuple(Parameter(scalar(0), f"eta_{weight.name}") for weight in self.parameters)
+        self.ax = self._slots("ax_")
+
+    def _update(self, place: int, weight: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        step, mean = self._steps_taken() + 1, self.ax[place]
+        eta = where(step == 1, rate, self.eta[place])
+        store(weight, weight * (1 - self.lambd * eta) - eta * gradient)
+        store(mean, mean + (weight - mean) * self.mu[place])
+        store(self.eta[place], rate / (1 + self.lambd * rate * step) ** self.alpha)
+        store(self.mu[place], 1 / maximum(1, step - self.t0))

@@ -9,8 +9,10 @@ from sporax._src.compiler.runtime import callee
 from sporax._src.core import tree
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
+from sporax._src.nn.wrappers.reducers import DistributedGradReducer
 from sporax._src.ops.creation import ones_like
 from sporax._src.ops.identity import identity
+from sporax._src.parallel.context import reduces_gradients, settings
 from sporax._src.transforms.gradients import GradOperation, Linearized
 
 __all__ = ["TrainOneStepCell"]
@@ -30,7 +32,11 @@ class TrainOneStepCell(Cell):
         self.weights = optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
         self.grad = GradOperation(get_by_list=True, sens_param=True)
-        self.grad_reducer: Callable[[Any], Any] = identity
+        self.parallel_mode, self.reducer_flag = settings["parallel_mode"], reduces_gradients()
+        self.mean, self.degree = settings["gradients_mean"], settings["device_num"] if self.reducer_flag else 1
+        self.grad_reducer: Callable[[Any], Any] = (
+            DistributedGradReducer(self.weights, self.mean, self.degree) if self.reducer_flag else identity
+        )
 
     def _loss_and_gradients(self, inputs: Sequence[Any], scale: Any) -> tuple[Any, tuple[Tensor, ...]]:
         call = Linearized(self.network, inputs, {}, (), self.weights)

@@ -1,0 +1,111 @@
+"""Choosing which layers compute in half precision. Parameters keep their type and their names."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import describe, require_choice, require_type
+from sporax._src.core.primitive import Primitive
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.layers import convolution
+from sporax._src.nn.layers.dense import Dense
+from sporax._src.nn.layers.normalization import BatchNorm1d, BatchNorm2d, BatchNorm3d, LayerNorm
+from sporax._src.nn.layers.recurrent import GRUCell, LSTMCell, RNNCell
+from sporax._src.nn.wrappers.losses import floats_as
+from sporax._src.ops.activation import PReLU, ReLU
+from sporax._src.ops.convolution import Conv2D, Conv2DBackpropInput, Conv2DTranspose, Conv3D, Conv3DTranspose
+from sporax._src.ops.matmul import BatchMatMul, MatMul
+from sporax._src.ops.products import Ger
+
+__all__ = ["auto_mixed_precision", "custom_mixed_precision", "get_white_list", "get_black_list"]
+
+C = TypeVar("C", bound=Cell)
+
+LEVELS = ("O0", "O1", "O2", "O3", "auto")
+
+
+def get_white_list() -> list[type]:
+    """Return the layers and operators that level O1 runs in half precision."""
+    return [
+        convolution.Conv1d, convolution.Conv2d, convolution.Conv3d, convolution.Conv1dTranspose,
+        convolution.Conv2dTranspose, convolution.Conv3dTranspose, Dense, LSTMCell, RNNCell, GRUCell, Conv2D, Conv3D,
+        Conv2DTranspose, Conv3DTranspose, Conv2DBackpropInput, MatMul, BatchMatMul, PReLU, ReLU, Ger,
+    ]  # fmt: skip
+
+
+def get_black_list() -> list[type]:
+    """Return the layers that level O2 keeps in float32."""
+    return [BatchNorm1d, BatchNorm2d, BatchNorm3d, LayerNorm]
+
+
+def _output_as(dtype: dtypes.DType, cell: Cell, inputs: Any, output: Any) -> Any:
+    return floats_as(dtype, output)
+
+
+def _return_as(cell: Cell, dtype: dtypes.DType) -> None:
+    cell.register_forward_hook(functools.partial(_output_as, dtype))
+
+
+class _InPrecision(Cell):
+    def __init__(self, operator: Primitive) -> None:
+        super().__init__()
+        self.operator = operator
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        return self.operator(*args, **kwargs)
+
+
+def make_islands(network: Cell, kinds: Sequence[type], inside: dtypes.DType, outside: dtypes.DType) -> None:
+    """Have the layers of some kinds, and the operators that Cells hold, compute in one type and return another."""
+    for _, cell in list(network.cells_and_names()):
+        for name, member in list(vars(cell).items()):
+            if (
+                isinstance(member, Primitive)
+                and isinstance(member, tuple(kinds))
+                and not isinstance(cell, _InPrecision)
+            ):
+                setattr(cell, name, island := _InPrecision(member))
+                _return_as(island.to_float(inside), outside)
+        if isinstance(cell, tuple(kinds)):
+            _return_as(cell.to_float(inside), outside)
+
+
+def custom_mixed_precision(
+    network: C,
+    *,
+    white_list: list[type] | None = None,
+    black_list: list[type] | None = None,
+    dtype: dtypes.DType = dtypes.float16,
+) -> C:
+    """Run in half precision only the kinds in `white_list`, or all but those in `black_list`. Changes `network`."""
+    who = "custom_mixed_precision"
+    require_type(who, "network", network, Cell)
+    require_choice(who, "dtype", dtype, (dtypes.float16, dtypes.bfloat16))
+    if (white_list is None) == (black_list is None):
+        raise ValueError(f"{who} needs exactly one of 'white_list' and 'black_list'.")
+    kinds = require_type(who, "the list", black_list if white_list is None else white_list, list) or []
+    for kind in kinds:
+        if not (isinstance(kind, type) and issubclass(kind, Cell | Primitive)):
+            raise TypeError(f"{who} needs a list of classes of Cells or operators, but got {describe(kind)}.")
+    if white_list is not None:
+        make_islands(network, kinds, dtype, dtypes.float32)
+    else:
+        make_islands(network.to_float(dtype), kinds, dtypes.float32, dtype)
+        _return_as(network, dtypes.float32)
+    return network
+
+
+def auto_mixed_precision(network: C, amp_level: str = "O0", dtype: dtypes.DType = dtypes.float16) -> C:
+    """Run in half precision nothing (O0), the white list (O1, auto), all but the black list (O2), or everything (O3).
+
+    `network` is changed, and still returns float32.
+    """
+    require_type("auto_mixed_precision", "network", network, Cell)
+    if require_choice("auto_mixed_precision", "amp_level", amp_level, LEVELS) == "O0":
+        return network
+    if amp_level in ("O1", "auto"):
+        return custom_mixed_precision(network, white_list=get_white_list(), dtype=dtype)
+    return custom_mixed_precision(network, black_list=get_black_list() if amp_level == "O2" else [], dtype=dtype)

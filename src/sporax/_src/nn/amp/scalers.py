@@ -1,0 +1,139 @@
+"""Loss scales for `Model` (managers) and for training steps written as functions (scalers)."""
+
+from __future__ import annotations
+
+import abc
+import math
+from typing import Any
+
+from sporax._src.core import dtypes, tree
+from sporax._src.core.checks import require_int, require_number, require_type
+from sporax._src.core.handle import as_tensor
+from sporax._src.core.parameter import Parameter
+from sporax._src.nn.amp.scaling import DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell, next_scale, unscaled
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.optim.base import scalar
+from sporax._src.nn.schedules import require_positive
+from sporax._src.ops.assignment import assign
+from sporax._src.ops.comparison import where
+from sporax._src.ops.updates import widened
+
+__all__ = [
+    "LossScaleManager", "FixedLossScaleManager", "DynamicLossScaleManager", "LossScaler", "StaticLossScaler",
+    "DynamicLossScaler",
+]  # fmt: skip
+
+_MOST_OVERFLOWS_IN_A_ROW = 1000
+
+
+def _require_scale(who: Any, name: str, scale: Any) -> float:
+    return require_number(who, name, scale, 1, math.inf, "[)")
+
+
+class LossScaleManager:
+    """The base of the objects that tell `Model` how to scale the loss."""
+
+    def get_loss_scale(self) -> float:
+        """Return the scale."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_loss_scale.")
+
+    def update_loss_scale(self, overflow: Any) -> None:
+        """Take note of whether a step overflowed."""
+
+    def get_drop_overflow_update(self) -> bool:
+        """Tell whether a step that overflows is skipped."""
+        return self.get_update_cell() is not None
+
+    def get_update_cell(self) -> Cell | None:
+        """Return the Cell that updates the scale inside a training step, if there is one."""
+        return None
+
+
+class FixedLossScaleManager(LossScaleManager):
+    """A constant scale. Without `drop_overflow_update`, the optimizer must be given the same `loss_scale`."""
+
+    def __init__(self, loss_scale: float = 128.0, drop_overflow_update: bool = True) -> None:
+        self._loss_scale = _require_scale(self, "loss_scale", loss_scale)
+        self._drop_overflow_update = require_type(self, "drop_overflow_update", drop_overflow_update, bool)
+
+    def get_loss_scale(self) -> float:
+        return self._loss_scale
+
+    def get_update_cell(self) -> Cell | None:
+        return FixedLossScaleUpdateCell(self._loss_scale) if self._drop_overflow_update else None
+
+
+class DynamicLossScaleManager(LossScaleManager):
+    """A scale that follows the overflows; see `DynamicLossScaleUpdateCell`."""
+
+    def __init__(self, init_loss_scale: float = 2**24, scale_factor: float = 2, scale_window: int = 2000) -> None:
+        self.loss_scale = _require_scale(self, "init_loss_scale", init_loss_scale)
+        self.scale_factor = require_positive(self, "scale_factor", scale_factor)
+        self.scale_window = require_int(self, "scale_window", scale_window, at_least=1)
+        self._good_steps = self._bad_steps = 0
+
+    def get_loss_scale(self) -> float:
+        return self.loss_scale
+
+    def update_loss_scale(self, overflow: Any) -> None:
+        self._good_steps, self._bad_steps = (0, self._bad_steps + 1) if overflow else (self._good_steps + 1, 0)
+        if overflow:
+            self.loss_scale = max(self.loss_scale / self.scale_factor, 1)
+        elif self._good_steps % self.scale_window == 0:
+            self.loss_scale *= self.scale_factor
+        if self._bad_steps > _MOST_OVERFLOWS_IN_A_ROW:
+            raise RuntimeError(
+                f"DynamicLossScaleManager saw {self._bad_steps} steps in a row overflow, so no scale will do. "
+                "Check the data and the learning rate."
+            )
+
+    def get_update_cell(self) -> Cell:
+        return DynamicLossScaleUpdateCell(self.loss_scale, self.scale_factor, self.scale_window)
+
+
+class LossScaler(abc.ABC):
+    """The base of the objects with which a training function scales its loss and unscales its gradients."""
+
+    @abc.abstractmethod
+    def scale(self, inputs: Any) -> Any:
+        """Multiply a nest of tensors by the scale."""
+
+    @abc.abstractmethod
+    def unscale(self, inputs: Any) -> Any:
+        """Divide a nest of tensors by the scale."""
+
+    @abc.abstractmethod
+    def adjust(self, grads_finite: Any) -> Any:
+        """Update the scale, given whether the last gradients were finite."""
+
+
+class StaticLossScaler(LossScaler):
+    """A constant scale."""
+
+    def __init__(self, scale_value: float) -> None:
+        self.scale_value = Parameter(scalar(_require_scale(self, "scale_value", scale_value)), "scale_value")
+
+    def scale(self, inputs: Any) -> Any:
+        return tree.map_tensors(lambda x: as_tensor(widened(x) * self.scale_value, x.dtype), inputs)
+
+    def unscale(self, inputs: Any) -> Any:
+        return unscaled(inputs, self.scale_value)
+
+    def adjust(self, grads_finite: Any) -> bool:
+        return False
+
+
+class DynamicLossScaler(StaticLossScaler):
+    """A scale that is divided by `scale_factor` at an overflow, and multiplied after `scale_window` steps without."""
+
+    def __init__(self, scale_value: float, scale_factor: float, scale_window: int) -> None:
+        super().__init__(scale_value)
+        self.scale_factor = require_positive(self, "scale_factor", scale_factor)
+        self.scale_window = require_int(self, "scale_window", scale_window, at_least=1)
+        self.counter = Parameter(0, "counter")
+
+    def adjust(self, grads_finite: Any) -> bool:
+        overflow, count = ~as_tensor(grads_finite, dtypes.bool_).reshape(()), (self.counter + 1) % self.scale_window
+        assign(self.scale_value, next_scale(self.scale_value, self.scale_factor, overflow, count == 0))
+        assign(self.counter, where(overflow, 0, count))
+        return True

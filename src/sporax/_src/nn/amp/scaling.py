@@ -1,0 +1,137 @@
+"""Loss scaling: gradients are made larger so that half precision keeps them, and a step that overflows is skipped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sporax._src.compiler.control import when
+from sporax._src.compiler.jit import jit
+from sporax._src.compiler.runtime import callee
+from sporax._src.core import dtypes, tree
+from sporax._src.core.checks import describe, require_number, require_tensor
+from sporax._src.core.handle import as_tensor
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.optim.base import scalar
+from sporax._src.nn.schedules import require_positive
+from sporax._src.nn.wrappers.steps import TrainOneStepCell
+from sporax._src.ops.arithmetic import maximum
+from sporax._src.ops.assignment import assign, assign_add
+from sporax._src.ops.comparison import LessEqual, where
+from sporax._src.ops.floats import isfinite
+from sporax._src.ops.overflow import all_finite
+from sporax._src.ops.reduction import ReduceSum
+from sporax._src.ops.updates import widened
+from sporax._src.parallel.collectives import AllReduce
+from sporax._src.parallel.context import ParallelMode
+from sporax._src.transforms.composites import HyperMap
+
+__all__ = ["FixedLossScaleUpdateCell", "DynamicLossScaleUpdateCell", "TrainOneStepWithLossScaleCell"]
+
+
+def next_scale(scale: Tensor, factor: float, overflow: Tensor, grow: Tensor) -> Tensor:
+    """Return the scale shrunk after an overflow, but not below 1; or grown, if that is due and stays finite."""
+    larger = scale * factor
+    return where(overflow, maximum(scale / factor, 1), where(grow & isfinite(larger), larger, scale))
+
+
+def unscaled(inputs: Any, scale: Any) -> Any:
+    """Return a nest of tensors divided by a scale that may be too large for their type."""
+    return tree.map_tensors(lambda x: as_tensor(widened(x) / scale, x.dtype), inputs)
+
+
+class FixedLossScaleUpdateCell(Cell):
+    """Keep the scale as it is. Maps the scale and whether the step overflowed to the latter."""
+
+    def __init__(self, loss_scale_value: float) -> None:
+        super().__init__()
+        self.loss_scale_value = require_positive(self, "loss_scale_value", loss_scale_value)
+
+    def get_loss_scale(self) -> float:
+        """Return the scale to start with."""
+        return self.loss_scale_value
+
+    def construct(self, loss_scale: Tensor, overflow: Any) -> Any:
+        return overflow
+
+
+class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
+    """Divide the scale by `scale_factor` at an overflow, and multiply it after `scale_window` steps without one."""
+
+    def __init__(self, loss_scale_value: float, scale_factor: float, scale_window: int) -> None:
+        super().__init__(loss_scale_value)
+        self.scale_factor = require_positive(self, "scale_factor", scale_factor)
+        self.scale_window = require_number(self, "scale_window", scale_window, 1)
+        self.cur_iter = Parameter(1, "current_iterator_step")
+        self.last_overflow_iter = Parameter(0, "last_overflow_iterator_step")
+
+    @jit
+    def construct(self, loss_scale: Tensor, overflow: Any) -> Any:
+        failed = as_tensor(overflow, dtypes.bool_).reshape(())
+        due = self.cur_iter - self.last_overflow_iter >= self.scale_window
+        assign(loss_scale, next_scale(loss_scale, self.scale_factor, failed, due))
+        assign(self.last_overflow_iter, where(failed | due, self.cur_iter, self.last_overflow_iter))
+        assign_add(self.cur_iter, 1)
+        return overflow
+
+
+class TrainOneStepWithLossScaleCell(TrainOneStepCell):
+    """A training step on the scaled loss, skipped if a gradient is not finite.
+
+    `scale_sense` is a Tensor with the scale, or a Cell that updates it. Returns the loss, whether the step overflowed,
+    and the scale that it used.
+    """
+
+    gpu_target = True  # subclasses choose by this between looking at the gradients and reading Ascend's flag
+
+    def __init__(self, network: Any, optimizer: Any, scale_sense: Cell | Tensor | None = None) -> None:
+        super().__init__(network, optimizer)
+        self.loss_scaling_manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
+        if isinstance(scale_sense, Cell):
+            scale_sense = scalar(self.loss_scaling_manager.get_loss_scale())
+        self.scale_sense = Parameter(self._one_scale(scalar(1) if scale_sense is None else scale_sense), "scale_sense")
+        # The rest is for subclasses.
+        self.is_distributed = self.parallel_mode != ParallelMode.STAND_ALONE
+        self.base, self.hyper_map, self.allreduce = scalar(1), HyperMap(), AllReduce()
+        self.reduce_sum, self.less_equal = ReduceSum(), LessEqual()
+
+    def _one_scale(self, scale: Any) -> Tensor:
+        if require_tensor(self, "scale_sense", scale).shape not in ((), (1,)):
+            raise ValueError(f"{self.cls_name} needs 'scale_sense' to be one number, but got {describe(scale)}.")
+        return scalar(scale)
+
+    def set_sense_scale(self, sens: Tensor) -> None:
+        """Replace the scale."""
+        assign(self.scale_sense, self._one_scale(sens))
+
+    def start_overflow_check(self, pre_cond: Any, compute_input: Any) -> tuple[Any, Any]:
+        """Return a status for `get_overflow_status`, which needs none here, and `compute_input`."""
+        return False, compute_input
+
+    def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
+        """Tell whether a nest of tensors has an infinity or a NaN."""
+        return _has_overflow(compute_output)
+
+    def process_loss_scale(self, overflow: Tensor) -> Tensor:
+        """Let the update Cell, if there is one, change the scale. Returns whether to skip the step."""
+        manager = self.loss_scaling_manager
+        return overflow if manager is None else manager(self.scale_sense, overflow)
+
+    def construct(self, *inputs: Any) -> tuple[Any, Tensor, Tensor]:
+        scale = self.scale_sense.value()
+        loss, gradients = self._loss_and_gradients(inputs, scale.reshape(()))
+        return loss, self._apply(gradients), scale
+
+    @jit
+    def _apply(self, scaled: tuple[Tensor, ...]) -> Tensor:
+        gradients = callee(self.grad_reducer)(unscaled(scaled, self.scale_sense.reshape(())))
+        overflow = callee(self.get_overflow_status)(False, gradients)
+        skip = as_tensor(callee(self.process_loss_scale)(overflow), dtypes.bool_)
+        when(~skip, lambda: self.optimizer(gradients))
+        return overflow
+
+
+@jit
+def _has_overflow(tensors: Any) -> Tensor:
+    return ~all_finite(tensors)

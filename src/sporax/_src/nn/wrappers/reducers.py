@@ -1,0 +1,82 @@
+"""Combining the gradients of several processes or several batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sporax._src.compiler.control import when
+from sporax._src.compiler.jit import jit
+from sporax._src.core import tree
+from sporax._src.core.checks import describe, require_int
+from sporax._src.core.parameter import Parameter
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.schedules import require_positive
+from sporax._src.ops.assignment import assign, assign_add
+from sporax._src.ops.updates import store
+from sporax._src.parallel.collectives import AllReduce
+from sporax._src.parallel.context import settings
+from sporax._src.parallel.groups import WORLD, get_group_size, require_all_processes
+
+__all__ = ["DistributedGradReducer", "PipelineGradReducer"]
+
+
+class DistributedGradReducer(Cell):
+    """Sum gradients over a group of processes and, if `mean`, divide them by `degree`, by default the group's size."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Parameter],
+        mean: bool | None = None,
+        degree: int | None = None,
+        fusion_type: int = 1,
+        group: str = WORLD,
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        require_all_processes(self)
+        self.mean = settings["gradients_mean"] if mean is None else mean
+        self.degree = get_group_size(group) if degree is None else require_int(self, "degree", degree, at_least=1)
+        self.allreduce = AllReduce(group=group)
+
+    def construct(self, grads: Any) -> Any:
+        divides = self.mean and self.degree != 1
+        return tree.map_tensors(lambda x: self.allreduce(x / self.degree if divides else x), grads)
+
+
+class PipelineGradReducer(Cell):
+    """Divide the gradients of a `PipelineCell`, which are sums over its micro-batches, by `scale_sense`."""
+
+    def __init__(
+        self, parameters: Iterable[Parameter], scale_sense: float = 1.0, opt_shard: bool | None = None
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        self.scale_sense = require_positive(self, "scale_sense", scale_sense)
+
+    def construct(self, grads: Any) -> Any:
+        return tree.map_tensors(lambda x: x / self.scale_sense, grads)
+
+
+class GradientAccumulation(Cell):
+    """Take a loss and its gradients, and apply their mean every `max_accumulation_step` calls. Returns the loss."""
+
+    def __init__(self, max_accumulation_step: int, optimizer: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self._period = require_int(self, "max_accumulation_step", max_accumulation_step, at_least=1)
+        self.optimizer, self.weights = optimizer, optimizer.parameters
+        self._sums = self.weights.clone("grad_accumulation", "zeros")
+        self._count = Parameter(0, "accumulation_step")
+
+    @jit
+    def construct(self, loss: Any, grads: Sequence[Tensor]) -> Any:
+        if not isinstance(grads, tuple | list) or len(grads) != len(self._sums):
+            raise ValueError(f"{self.cls_name} needs {len(self._sums)} gradients, but got {describe(grads)}.")
+        for total, gradient in zip(self._sums, grads, strict=True):
+            store(total, total + gradient / self._period)
+        when(assign_add(self._count, 1) >= self._period, self._apply)
+        return loss
+
+    def _apply(self) -> None:
+        self.optimizer(tuple(total.value() for total in self._sums))
+        for state in (self._count, *self._sums):
+            assign(state, 0)

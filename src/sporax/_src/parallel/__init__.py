@@ -1,0 +1,1 @@
+"""The parallel context, process groups and collectives."""

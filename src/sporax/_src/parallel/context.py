@@ -1,0 +1,188 @@
+"""The settings of parallel training."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from sporax._src.core import context
+from sporax._src.core.checks import require_choice, require_int, require_number, require_type
+from sporax._src.core.errors import suggestion
+
+__all__ = [
+    "ParallelMode", "set_auto_parallel_context", "get_auto_parallel_context", "reset_auto_parallel_context",
+    "set_algo_parameters", "get_algo_parameters", "reset_algo_parameters",
+]  # fmt: skip
+
+
+class ParallelMode:
+    """The values of `parallel_mode`."""
+
+    STAND_ALONE = "stand_alone"
+    DATA_PARALLEL = "data_parallel"
+    HYBRID_PARALLEL = "hybrid_parallel"
+    SEMI_AUTO_PARALLEL = "semi_auto_parallel"
+    AUTO_PARALLEL = "auto_parallel"
+    MODE_LIST = [STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL]  # noqa: RUF012
+
+
+_OLD_NAMES = {
+    "mirror_mean": "gradients_mean",
+    "cast_before_mirror": "gradient_fp32_sync",
+    "auto_parallel_search_mode": "search_mode",
+}
+_CHOICES = {
+    "parallel_mode": ParallelMode.MODE_LIST,
+    "search_mode": ("dynamic_programming", "recursive_programming", "sharding_propagation"),
+    "communi_parallel_mode": ("all_group_parallel", "same_server_group_parallel", "no_group_parallel"),
+}
+_LEAST = {"device_num": 1, "global_rank": 0, "pipeline_stages": 1, "pipeline_segments": 1, "grad_accumulation_step": 1}
+
+
+class Settings:
+    """Named options, each of the type of its default. A call that is refused changes none."""
+
+    def __init__(self, name: str, **defaults: Any) -> None:
+        self._name, self._defaults = name, defaults
+        self.given: dict[str, Any] = {}
+
+    def _known(self, who: str, name: str) -> str:
+        name = _OLD_NAMES.get(name, name)
+        if name not in self._defaults:
+            raise ValueError(f"{who} has no option '{name}'.{suggestion(name, list(self._defaults))}")
+        return name
+
+    def _checked(self, who: str, name: str, value: Any) -> Any:
+        kind = type(self._defaults[name])
+        if name == "dataset_strategy" and isinstance(value, tuple):
+            return value
+        if name == "dataset_strategy":
+            return require_choice(
+                who, name, require_type(who, name, value, str, tuple), ("data_parallel", "full_batch")
+            )
+        if kind is int:
+            return require_int(who, name, value, _LEAST.get(name))
+        if kind is float:
+            return require_number(who, name, value)
+        require_type(who, name, value, *((list, tuple) if kind is list else (kind,)))
+        return require_choice(who, name, value, _CHOICES[name]) if name in _CHOICES else copy.deepcopy(value)
+
+    def set(self, options: dict[str, Any]) -> None:
+        """Change some options."""
+        who = f"set_{self._name}"
+        named = {self._known(who, name): value for name, value in options.items()}
+        self.given.update({name: self._checked(who, name, value) for name, value in named.items()})
+        context.note_parallel_settings(self._name, repr(sorted(self.given.items())))
+
+    def __contains__(self, name: str) -> bool:
+        return _OLD_NAMES.get(name, name) in self._defaults
+
+    def __getitem__(self, name: str) -> Any:
+        name = self._known(f"get_{self._name}", name)
+        return copy.deepcopy(self.given.get(name, self._defaults[name]))
+
+    def reset(self) -> None:
+        """Give every option its default."""
+        self.given.clear()
+        context.note_parallel_settings(self._name, None)
+
+
+settings = Settings(
+    "auto_parallel_context",
+    all_reduce_fusion_config=[],
+    comm_fusion={},
+    communi_parallel_mode="all_group_parallel",
+    dataset_strategy="data_parallel",
+    device_num=1,
+    enable_alltoall=False,
+    enable_parallel_optimizer=False,
+    force_fp32_communication=False,
+    full_batch=False,
+    global_rank=0,
+    grad_accumulation_step=1,
+    gradient_fp32_sync=True,
+    gradients_mean=False,
+    group_ckpt_save_file="",
+    loss_repeated_mean=True,
+    optimizer_weight_shard_aggregated_save=False,
+    optimizer_weight_shard_size=-1,
+    parallel_mode=ParallelMode.STAND_ALONE,
+    parallel_optimizer_config={},
+    parameter_broadcast=False,
+    pipeline_config={},
+    pipeline_result_broadcast=False,
+    pipeline_segments=1,
+    pipeline_stages=1,
+    search_mode="recursive_programming",
+    sharding_propagation=False,
+    strategy_ckpt_config={},
+    strategy_ckpt_load_file="",
+    strategy_ckpt_save_file="",
+)
+algorithm = Settings(
+    "algo_parameters",
+    algo_approxi_epsilon=0.1,
+    elementwise_op_strategy_follow=False,
+    enable_algo_approxi=False,
+    fully_use_devices=False,
+    tensor_slice_align_enable=False,
+    tensor_slice_align_size=16,
+)
+cost_model = Settings(
+    "cost_model_context",
+    costmodel_allreduce_fusion_algorithm=0,
+    costmodel_allreduce_fusion_allreduce_bandwidth=0.1,
+    costmodel_allreduce_fusion_allreduce_inherent_time=0.1,
+    costmodel_allreduce_fusion_computation_time_parameter=0.1,
+    costmodel_allreduce_fusion_tail_percent=0.1,
+    costmodel_allreduce_fusion_tail_time=0.1,
+    costmodel_allreduce_fusion_times=0,
+    costmodel_alpha=1.0,
+    costmodel_beta=400.0,
+    costmodel_communi_bias=1024.0,
+    costmodel_communi_const=3072.0,
+    costmodel_communi_threshold=2048.0,
+    costmodel_gamma=0.001,
+    device_memory_capacity=16.0 * 2**30,
+    multi_subgraphs=False,
+    run_phase=0,
+)
+
+
+def set_auto_parallel_context(**options: Any) -> None:
+    """Choose `parallel_mode`, `device_num`, `gradients_mean` and the other settings of parallel training."""
+    if "dataset_strategy" in options:
+        options = {"full_batch": options["dataset_strategy"] == "full_batch", **options}
+    elif options.get("full_batch") is True:
+        options = {**options, "dataset_strategy": "full_batch"}
+    settings.set(options)
+
+
+def get_auto_parallel_context(attr_key: str) -> Any:
+    """Return a setting of parallel training."""
+    return settings[attr_key]
+
+
+def reset_auto_parallel_context() -> None:
+    """Give every setting of parallel training its default."""
+    settings.reset()
+
+
+def set_algo_parameters(**options: Any) -> None:
+    """Set options of the search for strategies."""
+    algorithm.set(options)
+
+
+def get_algo_parameters(attr_key: str) -> Any:
+    """Return an option of the search for strategies."""
+    return algorithm[attr_key]
+
+
+def reset_algo_parameters() -> None:
+    """Give every option of the search for strategies its default."""
+    algorithm.reset()
+
+
+def reduces_gradients() -> bool:
+    """Tell whether each process computes gradients of its own, which a training step has to combine."""
+    return settings["parallel_mode"] in (ParallelMode.DATA_PARALLEL, ParallelMode.HYBRID_PARALLEL)

@@ -1,0 +1,3 @@
+"""Groups of processes."""
+
+from sporax._src.parallel.groups import *

@@ -1,0 +1,3 @@
+"""Logging."""
+
+from sporax._src.core.log import *
