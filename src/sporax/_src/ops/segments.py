@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
+from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     NUMBER,
     as_ints,
     require_kind,
     require_tensor,
 )
+from sporax._src.core.handle import as_tensor
 from sporax._src.core.primitive import Primitive
 from sporax._src.ops.combining import combined
 from sporax._src.ops.comparison import select
@@ -41,7 +43,8 @@ class _Segments(Primitive):
         (count,) = as_ints(self, "num_segments", num_segments, length=1, at_least=1)
         if ids.shape != x.shape[: ids.ndim]:
             raise ValueError(f"{self.name} needs ids for the leading axes of {x.shape}, but got shape {ids.shape}.")
-        require_in_range(self, "segment_ids", ids, int(np.iinfo(np.int64).min), count)
+        ids = as_tensor(ids, dtypes.int64)
+        require_in_range(self, "segment_ids", select(ids < 0, 0, ids), 0, count)
         limits: Any = (np.iinfo if x.dtype.kind in "iu" else jnp.finfo)(x.dtype.numpy)
         neutral = {"add": 0, "multiply": 1, "min": limits.max, "max": limits.min}[self.how]
         with_spare = full((count + 1, *x.shape[ids.ndim :]), np.array(neutral, x.dtype.numpy).item(), dtype=x.dtype)
