@@ -28,3 +28,4 @@ from sporax._src.nn.wrappers.losses import *
 from sporax._src.nn.wrappers.parallel import *
 from sporax._src.nn.wrappers.reducers import *
 from sporax._src.nn.wrappers.steps import *
+from sporax.train.metrics import *

@@ -1,0 +1,1 @@
+"""What a Model calls as it trains and evaluates."""

@@ -1,0 +1,1 @@
+"""Checkpoint files, and moving their contents in and out of a network."""

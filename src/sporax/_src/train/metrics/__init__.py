@@ -1,0 +1,1 @@
+"""Scores that are gathered batch by batch."""

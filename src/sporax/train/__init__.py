@@ -1,0 +1,14 @@
+"""Model, callbacks, metrics, checkpoints, summaries and export."""
+
+from sporax._src.nn.amp.building import build_train_network
+from sporax._src.nn.amp.scalers import DynamicLossScaleManager, FixedLossScaleManager, LossScaleManager
+from sporax._src.train.batches import *
+from sporax._src.train.callbacks.base import *
+from sporax._src.train.callbacks.checkpointing import *
+from sporax._src.train.callbacks.monitors import *
+from sporax._src.train.callbacks.steering import *
+from sporax._src.train.checkpoints.background import *
+from sporax._src.train.checkpoints.matching import *
+from sporax._src.train.checkpoints.store import *
+from sporax._src.train.model import *
+from sporax.train.metrics import *
