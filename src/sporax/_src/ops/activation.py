@@ -335,7 +335,7 @@ class PReLU(Primitive):
         channels = input.shape[1] if input.ndim > 1 else 1
         if require_tensor(self, "weight", weight).shape not in ((), (1,), (channels,)):
             raise ValueError(
-                f"PReLU needs a 'weight' of 1 or {channels} values for an input of shape {input.shape}, but got {weight.shape}."
+                f"PReLU needs a 'weight' of 1 or {channels} values for shape {input.shape}, but got {weight.shape}."
             )
         slopes = weight.reshape((weight.size,) + (1,) * (input.ndim - 2) if input.ndim else ())
         return select(input > 0, input, input * as_tensor(slopes, input.dtype))

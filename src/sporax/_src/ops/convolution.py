@@ -44,7 +44,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-# The three operators of a convolution are each other's gradients. A weight is (out, in / groups, *kernel) in any format.
+# The three operators of a convolution are each other's gradients. Their weight is always (out, in / groups, *kernel).
 class _Forward(ChannelOperator):
     def compute(self, x: Array, weight: Array, geometry: Geometry) -> Array:
         return kernels.convolve(x, weight, geometry, tuning.tuned())
@@ -297,7 +297,7 @@ class Conv2DBackpropInput(_Transposed):
         out = self._spread(dout, weight, size, self._geometry(size))
         if out.shape != shape:
             raise ValueError(
-                f"{self.name} makes shape {out.shape} of shapes {dout.shape} and {weight.shape}, but 'input_size' is {shape}."
+                f"{self.name} makes {out.shape} of {dout.shape} and {weight.shape}, but 'input_size' is {shape}."
             )
         return out
 

@@ -63,7 +63,7 @@ def class_mask(who: Any, scores: Tensor, labels: Tensor, ignore: int | None = No
     batch, classes, *rest = scores.shape
     if require_image(who, "labels", labels, kinds=INTEGER).shape != (batch, *rest):
         raise ValueError(
-            f"{name_of(who)} needs labels of shape {(batch, *rest)} for logits of shape {scores.shape}, but got {labels.shape}."
+            f"{name_of(who)} needs labels of shape {(batch, *rest)} for logits {scores.shape}, but got {labels.shape}."
         )
     require_in_range(who, "labels", labels, 0, classes, ignore=ignore)
     numbers = constant(np.arange(classes, dtype=np.int32).reshape(classes, *[1] * len(rest)))
@@ -248,7 +248,7 @@ def cross_entropy(
         return _of_labels(who, logs, target, weight, ignore_index, reduction, label_smoothing)
     if target.shape != input.shape:
         raise ValueError(
-            f"cross_entropy needs integer labels, or probabilities shaped like the logits {input.shape}, but got {describe(target)}."
+            f"cross_entropy needs integer labels or probabilities of shape {input.shape}, but got {describe(target)}."
         )
     rows = logs if logs.ndim > 1 else logs.expand_dims(0)
     if require_number(who, "label_smoothing", label_smoothing, 0, 1):

@@ -138,7 +138,7 @@ def require_fit(who: Any, shape: Shape, size: Shape, window: Shape, padding: Pad
     """Check that a window has at least one position on a padded input of spatial shape `size`."""
     if any(n + sum(edges) < k for n, k, edges in zip(size, window, padding, strict=True)):
         raise ValueError(
-            f"{name_of(who)} needs an input no smaller than its window {window}, but got shape {shape} with padding {padding}."
+            f"{name_of(who)} needs room for its window {window}, but got shape {shape} with padding {padding}."
         )
 
 

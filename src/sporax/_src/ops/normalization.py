@@ -1,4 +1,4 @@
-"""Scaling to a mean of zero, a variance of one, or a length of one."""
+"""Scaling to a mean of zero and a variance of one, and the like."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from sporax._src.backend.arrays import widened
 from sporax._src.backend.kernels import normalization as kernels
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
-    as_axes,
     as_axis,
     as_ints,
     require_choice,
@@ -28,20 +27,19 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive
-from sporax._src.ops.arithmetic import maximum
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.creation import ones, zeros
 from sporax._src.ops.elementary import rsqrt
 from sporax._src.ops.identity import stop_gradient
 from sporax._src.ops.layout import ChannelOperator, require_image
-from sporax._src.ops.reduction import ReduceMean, ReduceSum
+from sporax._src.ops.reduction import ReduceMean
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
 __all__ = [
-    "BatchNorm", "FusedBatchNorm", "FusedBatchNormEx", "LayerNorm", "RmsNorm", "L2Normalize", "LRN", "batch_norm",
-    "layer_norm", "group_norm", "rms_norm", "lrn",
+    "BatchNorm", "FusedBatchNorm", "FusedBatchNormEx", "LayerNorm", "RmsNorm", "LRN", "batch_norm", "layer_norm",
+    "group_norm", "rms_norm", "lrn",
 ]  # fmt: skip
 
 
@@ -221,23 +219,6 @@ class RmsNorm(Primitive):
             raise ValueError(f"RmsNorm needs 'gamma' shaped like the last axes of {x.shape}, but got {gamma.shape}.")
         factor = rsqrt(ReduceMean(True)(wide * wide, tuple(range(-rank, 0))) + self.epsilon)
         return as_tensor(wide * factor * gamma, x.dtype), factor
-
-
-@dataclass(eq=False, repr=False)
-class L2Normalize(Primitive):
-    """Scale to a length of one along `axis`. A squared length below `epsilon` counts as `epsilon`."""
-
-    axis: Any = 0
-    epsilon: float = 1e-4
-
-    def __post_init__(self) -> None:
-        as_ints(self, "axis", self.axis)
-        require_number(self, "epsilon", self.epsilon, 0)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        wide = widen(require_image(self, "x", x))
-        squares = ReduceSum(True)(wide * wide, as_axes(self, self.axis, x.ndim))
-        return as_tensor(wide * rsqrt(maximum(squares, self.epsilon)), x.dtype)
 
 
 @dataclass(eq=False, repr=False)

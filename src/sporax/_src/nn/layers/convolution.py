@@ -61,7 +61,7 @@ class _Conv(Cell):
         self.format = self.data_format = as_format(self, data_format, rank)
         if in_channels % group or out_channels % group:
             raise ValueError(
-                f"{self.cls_name} needs channels that group={group} divides, but got {in_channels} in and {out_channels} out."
+                f"{self.cls_name} needs channels that group={group} divides, but got {in_channels} and {out_channels}."
             )
         self.bias_add = BiasAdd(data_format)
         filters, channels = (in_channels, out_channels // group) if transposed else (out_channels, in_channels // group)

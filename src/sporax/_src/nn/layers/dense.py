@@ -61,7 +61,7 @@ class Dense(Cell):
         weight = self.weight
         if require_tensor(self, "x", x).shape[-1:] != weight.shape[1:]:
             raise ValueError(
-                f"{self.cls_name} needs a last axis of length {weight.shape[1]} for the MatMul with its weight of shape "
+                f"{self.cls_name} needs a last axis of length {weight.shape[1]} for the MatMul with its weight "
                 f"{weight.shape}, but got shape {x.shape}."
             )
         out = self.matmul(as_rows(x), weight)
