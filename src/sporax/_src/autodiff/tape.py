@@ -16,6 +16,7 @@ from sporax._src.core.primitive import Gradient
 from sporax._src.core.state import changed, state
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops.creation import zeros_like
+from sporax._src.ops.identity import identity
 from sporax._src.ops.reduction import sum_to
 
 
@@ -72,10 +73,21 @@ class Tape:
 
     def _pull_back(self, node: Node, douts: list[Tensor | None]) -> Iterator[tuple[Value, Tensor]]:
         wanted = [type(x) is Value and x in self.tracked for x in node.inputs]
-        for value, is_wanted, gradient in zip(node.inputs, wanted, _rule(node, douts, wanted), strict=False):
+        gradients = zip(node.inputs, wanted, _rule(node, douts, wanted), strict=False)
+        for place, (value, is_wanted, gradient) in enumerate(gradients):
             found = gradient() if is_wanted and callable(gradient) else gradient
             if is_wanted and found is not None:
-                yield value, fitted(found, value, node.op.name)
+                found = fitted(found, value, node.op.name)
+                yield value, _marked(found, place) if state.planning else found
+
+
+def _marked(gradient: Tensor, place: int) -> Tensor:
+    """Tell the planner which input a gradient belongs to, so that it can give the two one layout."""
+    if state.scope is None:
+        return gradient
+    marked = identity(gradient)
+    state.scope.nodes[-1].gradient_of = place
+    return marked
 
 
 def _rule(node: Node, douts: list[Tensor | None], wanted: list[bool]) -> Sequence[Gradient]:

@@ -12,11 +12,12 @@ import jax
 from sporax._src.backend.kernels.heap import keep_heap
 from sporax._src.backend.kernels.options import cpu_compiler_options
 from sporax._src.core.context import get_context
+from sporax._src.core.state import state
 
 
 def tuned() -> bool:
-    """Tell whether to use the rewrites and kernels made for CPUs."""
-    return os.environ.get("SPORAX_TUNING") != "off" and get_context("device_target") == "CPU"
+    """Tell whether to use the rewrites and kernels made for CPUs. XLA splits only the plain ones well."""
+    return not state.partitioning and os.environ.get("SPORAX_TUNING") != "off" and get_context("device_target") == "CPU"
 
 
 @functools.cache

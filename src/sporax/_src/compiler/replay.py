@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
@@ -61,10 +62,11 @@ def muted(graph: Graph) -> Graph:
 
 
 def _run(node: Node, inputs: list[Any]) -> Any:
-    if node.differentiable:
-        return apply(node.op, *inputs)
-    with no_grad():
-        return apply(node.op, *inputs)
+    with contextlib.nullcontext() if node.differentiable else no_grad():
+        result = apply(node.op, *inputs)
+    if node.demands and state.scope is not None:
+        state.scope.nodes[-1].demands = node.demands
+    return result
 
 
 def replay(graph: Graph, inputs: Iterable[Tensor]) -> list[Tensor]:

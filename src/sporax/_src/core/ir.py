@@ -13,6 +13,7 @@ from sporax._src.core import dtypes
 from sporax._src.core.keys import freeze
 
 if TYPE_CHECKING:
+    from sporax._src.core.demands import Demand
     from sporax._src.core.primitive import Primitive
     from sporax._src.core.scope import Scope
 
@@ -72,6 +73,10 @@ class Node:
     differentiable: bool = True
     origin: Origin | None = None
     forward: Node | None = None  # the node of which this one computes a gradient
+    # Only in a graph that will be planned:
+    gradient_of: int | None = None  # its output is the gradient of this input of `forward`
+    demands: tuple[Demand, ...] = ()  # the user's strategies that bear on it
+    block: object = None  # equal for the nodes that the backward pass computes again, together
 
     @property
     def operands(self) -> list[Value]:
@@ -143,6 +148,11 @@ class Graph:
             inputs, outputs = list(map(twin, node.inputs)), tuple(map(twin, node.outputs))
             forward = copies.get(node.forward)
             copies[node] = Node(node.op, inputs, outputs, node.returns_tuple, node.differentiable, node.origin, forward)
+            copies[node].gradient_of, copies[node].demands, copies[node].block = (
+                node.gradient_of,
+                node.demands,
+                node.block,
+            )
         return Graph(list(map(twin, self.inputs)), list(copies.values()), list(map(twin, self.outputs)))
 
     def pruned(self, keep_effects: bool = True) -> Graph:
@@ -151,5 +161,7 @@ class Graph:
         for node in reversed(self.nodes):
             if (keep_effects and node.op.has_effects) or not needed.isdisjoint(node.outputs):
                 needed.update(node.operands)
+                if node.gradient_of is not None and node.forward is not None:
+                    needed.update(node.forward.outputs)  # its strategy decides how the gradient is split
                 kept.append(node)
         return Graph(self.inputs, kept[::-1], self.outputs)

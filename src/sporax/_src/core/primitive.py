@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from sporax._src.core.checks import require_strategy
+from sporax._src.core.demands import heed_strategies
 from sporax._src.core.dispatch import apply
 from sporax._src.core.dtypes import as_dtype, get_py_obj_dtype
 from sporax._src.core.ir import Value
 from sporax._src.core.keys import freeze
+from sporax._src.core.signatures import Signature, broadcasting
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -101,6 +103,10 @@ class Primitive:
         shapes = infer_shape(*[list(x.shape) if type(x) is Value else [] for x in inputs])
         return declared(shapes, infer_dtype(*[x.dtype if type(x) is Value else get_py_obj_dtype(x) for x in inputs]))
 
+    def dimension_signature(self, *inputs: Any) -> Signature | None:
+        """Return how the work on these inputs of the kernel can be split. With None, every device does all of it."""
+        return broadcasting(*inputs) if self.elementwise else None
+
     def get_bprop(self) -> Callable[..., Any] | None:
         """A user's operator returns here a function from `(*inputs, out, dout)` to the inputs' gradients."""
         return None
@@ -130,12 +136,15 @@ class Primitive:
         return self.add_prim_attr("instance_name", instance_name)
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
-        """Record into how many parts each axis of each input and output is split. No result depends on it."""
+        """Say into how many parts each axis of each input and output is split, in (semi_)auto_parallel mode."""
         self.in_strategy = require_strategy(self.name, "in_strategy", in_strategy)
         self.out_strategy = require_strategy(self.name, "out_strategy", out_strategy)
+        heed_strategies(type(self))
         return self
 
-    set_strategy = shard
+    def set_strategy(self, strategy: Any) -> Self:
+        """The earlier name of `shard`."""
+        return self.shard(strategy)
 
     def set_device(self, device_target: str) -> Self:
         """Accept a placement hint, which changes no result."""

@@ -33,9 +33,12 @@ class _State(threading.local):
     observer: Observer | None = None
     tapes: tuple[Recorder, ...] = ()
     cells: tuple[Any, ...] = ()  # the Cells being run, outermost first
+    cell_edits = 0  # how often an attribute of a Cell has been set
     no_grad = False
     differentiating: Node | None = None  # the forward node whose gradient is being made
     falling_back = False  # running eagerly what was meant to be compiled
+    planning = False  # the graph being captured will be split among devices
+    partitioning = False  # the kernels being traced will be split among devices
     in_try = False  # a handler in captured code could catch an exception raised here
 
 

@@ -12,6 +12,7 @@ from sporax._src.core.handle import as_tensor, is_tensor, write
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.promotion import convert, promote_types
+from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.ops.identity import identity
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ class Assign(Primitive):
 
     def infer(self, old: Value, new: Value) -> Value:
         return Value(None, new.shape, new.dtype)
+
+    def dimension_signature(self, old: Value, new: Value) -> Signature:
+        return broadcasting(old, new, is_view=True)
 
     def vjp(self, old: Tensor, new: Tensor, out: Tensor, dout: Tensor) -> Tensor:
         # In MindSpore a Parameter's gradient is the sum over all its reads, and none flows into what was assigned.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -19,6 +20,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Gradient, Primitive
+from sporax._src.core.signatures import Dims, Signature
 from sporax._src.ops.dense import BiasAdd
 from sporax._src.ops.layout import (
     ChannelOperator,
@@ -44,6 +46,18 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _signature(op: ChannelOperator, out: Value, weight: Value, geometry: Geometry, *, transposed: bool) -> Signature:
+    """Return the signature of the convolution that gives `out`, or of its transpose. Groups stay together."""
+    batch, inner, *space, outer = range(len(weight.shape) + 1)
+    images = [op.joined(batch, channels, tuple(space)) for channels in (inner, outer)]
+    filters: Dims = (outer, inner) + (None,) * len(space)
+    if geometry.groups > 1:
+        images = [tuple([None if factor in (inner, outer) else factor for factor in image]) for image in images]  # type: ignore[misc]
+        filters = (None,) * len(filters)
+    source, target = images[::-1] if transposed else images
+    return Signature((source, filters), (target,), 2 * math.prod(out.shape + weight.shape[1:]), tuple(space))
+
+
 # The three operators of a convolution are each other's gradients. Their weight is always (out, in / groups, *kernel).
 class _Forward(ChannelOperator):
     def compute(self, x: Array, weight: Array, geometry: Geometry) -> Array:
@@ -52,6 +66,9 @@ class _Forward(ChannelOperator):
     def infer(self, x: Value, weight: Value, geometry: Geometry) -> Value:
         batch, _, size = self.parts(x.shape)
         return Value(None, self.joined(batch, weight.shape[0], geometry.output_size(size, weight.shape[2:])), x.dtype)
+
+    def dimension_signature(self, x: Value, weight: Value, geometry: Geometry) -> Signature:
+        return _signature(self, self.infer(x, weight, geometry), weight, geometry, transposed=False)
 
     def vjp(self, x: Tensor, weight: Tensor, geometry: Geometry, out: Tensor, dout: Tensor) -> tuple[Gradient, ...]:
         return (
@@ -67,6 +84,9 @@ class _Backward(ChannelOperator):
 
     def infer(self, dout: Value, weight: Value, size: Shape, geometry: Geometry) -> Value:
         return Value(None, self.joined(dout.shape[0], weight.shape[1] * geometry.groups, size), dout.dtype)
+
+    def dimension_signature(self, dout: Value, weight: Value, size: Shape, geometry: Geometry) -> Signature:
+        return _signature(self, dout, weight, geometry, transposed=True)
 
     def vjp(
         self, y: Tensor, weight: Tensor, size: Shape, geometry: Geometry, out: Tensor, dout: Tensor

@@ -21,6 +21,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.arithmetic import maximum
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.comparison import masked, select
@@ -59,6 +60,10 @@ class BiasAdd(ChannelOperator):
 
     def infer(self, x: Value, bias: Value) -> Value:
         return Value(None, x.shape, x.dtype)
+
+    def dimension_signature(self, x: Value, bias: Value) -> Signature:
+        image = dims(len(x.shape))
+        return Signature((image, (self.channel_axis(len(image)),)), (image,))
 
     def vjp(self, x: Tensor, bias: Tensor, out: Tensor, dout: Tensor) -> tuple[Gradient, ...]:
         return dout, lambda: apply(ReduceSum(), dout, self.other_axes(x.ndim))

@@ -19,9 +19,10 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
-from sporax._src.core.ir import Array
+from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.promotion import convert
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.arithmetic import maximum, minimum
 from sporax._src.ops.comparison import masked, select
 from sporax._src.ops.grids import positions
@@ -64,6 +65,10 @@ class Argmax(Primitive):
 
     def kernel(self, x: Array, axis: int) -> Array:
         return x.argmax(axis).astype(dtypes.as_dtype(self.output_type).numpy)
+
+    def dimension_signature(self, x: Value, axis: int) -> Signature:
+        others = dims(len(x.shape), (axis,))
+        return Signature((others,), (others[:axis] + others[axis + 1 :],))
 
 
 class Argmin(Argmax):

@@ -23,6 +23,7 @@ from sporax._src.core.handle import Handle, as_tensor, read, wrap, write
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.scope import Scope
+from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.core.state import state
 
 if TYPE_CHECKING:
@@ -101,6 +102,9 @@ class NoteFault(Primitive):
         lowest = np.iinfo(np.int64).min
         offender = jnp.where(failed, numbers.astype(np.int64), lowest).max(initial=lowest)
         return jnp.where((status[0] == 0) & failed.any(), jnp.stack([code, offender]), status)
+
+    def dimension_signature(self, status: Value, failed: Value, numbers: Value, code: int) -> Signature:
+        return Signature(((None,), *broadcasting(failed, numbers).inputs), ((None,),))
 
 
 def fail_if(failed: Tensor, error: Exception, location: tuple[str, int] | None = None) -> None:

@@ -20,8 +20,9 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
-from sporax._src.core.ir import Array, Shape
+from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.comparison import masked
 from sporax._src.ops.faults import require_in_range
 from sporax._src.ops.grids import positions
@@ -103,6 +104,12 @@ class Gather(Primitive):
         if batch:
             return jax.vmap(lambda x, indices: self.kernel(x, indices, axis - 1, batch - 1))(x, indices)
         return x[(slice(None),) * axis + (indices,)]
+
+    def dimension_signature(self, x: Value, indices: Value, axis: int, batch: int) -> Signature:
+        picks = dims(len(indices.shape))
+        table = picks[:batch] + dims(len(picks) + len(x.shape))[len(picks) + batch :]
+        out = table[:axis] + picks[batch:] + table[axis + 1 :]
+        return Signature((table, picks), (out,), reads_part=True)
 
     def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
         x, indices, axis, batch = inputs

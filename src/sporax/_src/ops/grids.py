@@ -6,7 +6,7 @@ import builtins
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -22,15 +22,17 @@ from sporax._src.core.checks import (
     require_int,
     require_kind,
     require_rank,
+    require_strategy,
     require_tensor,
     require_type,
 )
 from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant
-from sporax._src.core.ir import Array
+from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.promotion import convert, promote
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.comparison import less
 from sporax._src.ops.python_values import require_scalar
 from sporax._src.ops.shape import broadcast_to, expand_dims, reshape
@@ -122,6 +124,16 @@ class OneHot(Primitive):
         xp = namespace(indices)
         classes = xp.arange(depth, dtype=np.int32).reshape((depth,) + (1,) * (indices.ndim - axis))
         return xp.where(xp.expand_dims(indices, axis) == classes, on, off)
+
+    def dimension_signature(self, indices: Value, on: Value, off: Value, depth: int, axis: int) -> Signature:
+        out = dims(len(indices.shape) + 1)
+        return Signature((out[:axis] + out[axis + 1 :], (), ()), (out,))
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """Unlike any other operator's, the first entry of this one's strategy describes the output."""
+        return super().shard(
+            None, out_strategy or (require_strategy(self.name, "in_strategy", in_strategy) or ())[:1] or None
+        )
 
 
 def range(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:

@@ -11,6 +11,7 @@ from sporax._src.core.dtypes import DType
 from sporax._src.core.handle import as_tensor, is_tensor
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier
+from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.core.views import view
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ class Identity(Primitive):
 
     def infer(self, x: Value) -> Value:
         return Value(None, x.shape, x.dtype)
+
+    def dimension_signature(self, x: Value) -> Signature:
+        return broadcasting(x, is_view=True)
 
     def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
         return dout

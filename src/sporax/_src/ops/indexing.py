@@ -19,9 +19,10 @@ from sporax._src.core.checks import (
 from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant, is_tensor, write
-from sporax._src.core.ir import Array, Shape
+from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import convert
+from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.core.views import view
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.comparison import masked, select
@@ -49,6 +50,27 @@ class GetItem(Primitive):
 
     def kernel(self, x: Array, *indices: Array) -> Array:
         return x[_index(self.pattern, indices)]
+
+    def dimension_signature(self, x: Value, *indices: Value) -> Signature | None:
+        picks = broadcasting(*indices)
+        rank = len(picks.outputs[0])
+        named = sum(item is not None and item is not Ellipsis for item in self.pattern)
+        pattern = list(self.pattern) if Ellipsis in self.pattern else [*self.pattern, Ellipsis]
+        rest = pattern.index(Ellipsis)
+        pattern[rest : rest + 1] = [slice(None)] * (len(x.shape) - named)
+        if any(isinstance(item, bool) for item in pattern) or pattern[: len(indices)] != [TENSOR] * len(indices):
+            return None
+        if indices and any(isinstance(item, int) for item in pattern):
+            return None
+        source: list[int | None] = []
+        out = list(picks.outputs[0])
+        for item in pattern:
+            axis = len(source)
+            is_kept = isinstance(item, slice) and item.indices(x.shape[axis]) == (0, x.shape[axis], 1)
+            factor = rank + axis if is_kept else None
+            source += [factor] * (item is not None)
+            out += [factor] * (item is None or isinstance(item, slice))
+        return Signature((tuple(source), *picks.inputs), (tuple(out),), reads_part=True)
 
     def vjp(self, x: Tensor, *rest: Tensor) -> Tensor:
         *indices, _, dout = rest

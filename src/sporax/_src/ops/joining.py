@@ -18,9 +18,10 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.dtypes import DType
 from sporax._src.core.handle import as_tensor
-from sporax._src.core.ir import Array
+from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import promote
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.shape import atleast_1d, atleast_2d, atleast_3d, expand_dims, reshape
 
@@ -57,6 +58,11 @@ class Concat(Primitive):
     def kernel(self, *arrays: Array) -> Array:
         return namespace(arrays[0]).concatenate(arrays, self.axis)
 
+    def dimension_signature(self, *inputs: Value) -> Signature:
+        rank = len(inputs[0].shape)
+        others = dims(rank, (self.axis % rank,))
+        return Signature((others,) * len(inputs), (others,))
+
     def backward(self, inputs: Sequence[Tensor], outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
         return apply(Cut(self.axis), douts[0], tuple([x.shape[self.axis] for x in inputs]))
 
@@ -70,6 +76,10 @@ class Cut(Primitive):
 
     def kernel(self, x: Array, lengths: tuple[int, ...]) -> tuple[Array, ...]:
         return tuple(namespace(x).split(x, list(itertools.accumulate(lengths))[:-1], self.axis))
+
+    def dimension_signature(self, x: Value, lengths: tuple[int, ...]) -> Signature:
+        others = dims(len(x.shape), (self.axis % len(x.shape),))
+        return Signature((others,), (others,) * len(lengths))
 
     def vjp(self, x: Tensor, lengths: tuple[int, ...], out: Any, dout: tuple[Tensor, ...]) -> Tensor:
         return concat(dout, self.axis)

@@ -59,6 +59,10 @@ class ChannelOperator(Primitive):
         """Undo `parts`."""
         return (batch, *size, channels) if is_channels_last(self.data_format) else (batch, channels, *size)
 
+    def channel_axis(self, rank: int) -> int:
+        """Return the axis of the channels."""
+        return rank - 1 if is_channels_last(self.data_format) else 1
+
     def other_axes(self, rank: int) -> tuple[int, ...]:
         """Return every axis but that of the channels."""
         return tuple(range(rank - 1)) if is_channels_last(self.data_format) else (0, *range(2, rank))

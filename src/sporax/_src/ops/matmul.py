@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sporax._src.backend import tuning
 from sporax._src.backend.arrays import on_host
 from sporax._src.backend.kernels import matmul as kernels
@@ -18,8 +20,9 @@ from sporax._src.core.checks import (
     require_type,
 )
 from sporax._src.core.dispatch import apply
-from sporax._src.core.ir import Array, Shape
+from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.signatures import Signature
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -62,6 +65,14 @@ class BatchMatMul(Primitive):
         if on_host(a):
             return (a.mT if self.transpose_a else a) @ (b.mT if self.transpose_b else b)
         return kernels.matmul(a, b, self.transpose_a, self.transpose_b, tuning.tuned())
+
+    def dimension_signature(self, a: Value, b: Value) -> Signature:
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        *batch, row, inner, column = range(len(stack) + 3)
+        left = (*batch, *((inner, row) if self.transpose_a else (row, inner)))[-len(a.shape) :]
+        right = (*batch, *((column, inner) if self.transpose_b else (inner, column)))[-len(b.shape) :]
+        flops = 2 * math.prod(stack + a.shape[-2:]) * b.shape[-2 if self.transpose_b else -1]
+        return Signature((left, right), ((*batch, row, column),), flops)
 
     def vjp(self, a: Tensor, b: Tensor, out: Tensor, dout: Tensor) -> tuple[Gradient, ...]:
         product, flip_a, flip_b = type(self), self.transpose_a, self.transpose_b

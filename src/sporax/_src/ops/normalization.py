@@ -27,6 +27,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.creation import ones, zeros
 from sporax._src.ops.elementary import rsqrt
@@ -99,6 +100,10 @@ class BatchNorm(ChannelOperator):
 
     def infer(self, x: Value, gamma: Value, beta: Value) -> tuple[Value, ...]:
         return Value(None, x.shape, x.dtype), *(Value(None, gamma.shape, _wide_type(x)) for _ in range(2))
+
+    def dimension_signature(self, x: Value, gamma: Value, beta: Value) -> Signature:
+        image, channel = dims(len(x.shape)), (self.channel_axis(len(x.shape)),)
+        return Signature((image, channel, channel), (image, channel, channel))
 
     def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
         if douts[1] is not None or douts[2] is not None:
@@ -183,6 +188,11 @@ class LayerNorm(Primitive):
     def infer(self, x: Value, gamma: Value, beta: Value, axis: int) -> tuple[Value, ...]:
         kept = x.shape[:axis] + (1,) * len(gamma.shape)
         return Value(None, x.shape, x.dtype), Value(None, kept, _wide_type(x)), Value(None, kept, _wide_type(x))
+
+    def dimension_signature(self, x: Value, gamma: Value, beta: Value, axis: int) -> Signature:
+        whole = (None,) * len(gamma.shape)
+        rows = dims(axis) + whole
+        return Signature((rows, whole, whole), (rows,) * 3)
 
     def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
         if douts[1] is not None or douts[2] is not None:

@@ -32,6 +32,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant
 from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Primitive
+from sporax._src.core.signatures import Signature
 from sporax._src.ops.identity import stop_gradient
 from sporax._src.ops.layout import (
     ChannelOperator,
@@ -63,6 +64,11 @@ __all__ = [
 Divisor = int | Padding
 
 
+def _signature(op: ChannelOperator, x: Value) -> Signature:
+    image = tuple(range(len(x.shape)))
+    return Signature((image,), (image,), windows=op.parts(image)[2])
+
+
 def _pooled(op: ChannelOperator, x: Value, window: Window) -> Value:
     batch, channels, size = op.parts(x.shape)
     return Value(None, op.joined(batch, channels, window.geometry.output_size(size, window.size)), x.dtype)
@@ -80,6 +86,9 @@ class MaxPooling(ChannelOperator):
 
     def infer(self, x: Value, window: Window) -> Value:
         return _pooled(self, x, window)
+
+    def dimension_signature(self, x: Value, window: Window) -> Signature:
+        return _signature(self, x)
 
     def vjp(self, x: Tensor, window: Window, out: Tensor, dout: Tensor) -> Tensor:
         return apply(MaxPoolGrad(self.data_format), stop_gradient(x), stop_gradient(out), dout, window)
@@ -124,6 +133,9 @@ class AvgPooling(ChannelOperator):
 
     def infer(self, x: Value, window: Window, divisor: Divisor) -> Value:
         return _pooled(self, x, window)
+
+    def dimension_signature(self, x: Value, window: Window, divisor: Divisor) -> Signature:
+        return _signature(self, x)
 
     def vjp(self, x: Tensor, window: Window, divisor: Divisor, out: Tensor, dout: Tensor) -> Tensor:
         return apply(AvgPoolGrad(self.data_format), dout, self.parts(x.shape)[2], window, divisor)

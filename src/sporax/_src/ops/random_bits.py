@@ -12,9 +12,10 @@ from sporax._src.backend.eager import NUMPY_LIMIT
 from sporax._src.core.checks import require_int
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import write
-from sporax._src.core.ir import Array, Shape
+from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.seed import RandomState, random_state, seeded_state
+from sporax._src.core.signatures import Signature, dims
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -92,6 +93,9 @@ class RandomUniform(Primitive):
 
     def kernel(self, key: Array, shape: Shape) -> Array:
         return uniform_from(key, shape)
+
+    def dimension_signature(self, key: Value, shape: Shape) -> Signature:
+        return Signature(((),), (dims(len(shape)),))
 
 
 def draw_uniform(shape: Shape, stream: RandomState = random_state) -> Tensor:

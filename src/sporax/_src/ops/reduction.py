@@ -26,8 +26,9 @@ from sporax._src.core.checks import (
 from sporax._src.core.contents import static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
-from sporax._src.core.ir import Array, Shape
+from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Primitive, Tier
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.comparison import masked
 from sporax._src.ops.elementary import exp
 from sporax._src.ops.elementwise import as_floating
@@ -64,6 +65,11 @@ class Reduction(Primitive):
     def restored(self, reduced: Tensor, shape: Shape, axes: Axes) -> Tensor:
         """Return an output, or its gradient, with the reduced axes back at length one."""
         return reduced if self.keep_dims else reshape(reduced, [1 if i in axes else n for i, n in enumerate(shape)])
+
+    def dimension_signature(self, x: Value, axes: Axes) -> Signature:
+        rank = len(x.shape)
+        out = dims(rank, axes) if self.keep_dims else tuple([axis for axis in range(rank) if axis not in axes])
+        return Signature((dims(rank),), (out,))
 
 
 @dataclass(eq=False, repr=False)

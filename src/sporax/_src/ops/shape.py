@@ -21,6 +21,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.dtypes import DType
 from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Primitive, Tier
+from sporax._src.core.signatures import Signature, dims, reshaping
 from sporax._src.core.views import view
 from sporax._src.ops.keywords import either_spelling
 
@@ -62,6 +63,9 @@ class Reshape(Primitive):
     def infer(self, x: Value, shape: Shape) -> Value:
         return Value(None, shape, x.dtype)
 
+    def dimension_signature(self, x: Value, shape: Shape) -> Signature:
+        return reshaping(x.shape, shape)
+
     def vjp(self, x: Tensor, shape: Shape, out: Tensor, dout: Tensor) -> Tensor:
         return apply(Reshape(), dout, x.shape)
 
@@ -77,15 +81,13 @@ class ExpandDims(Reshape):
 
 @dataclass(eq=False, repr=False)
 class Squeeze(Reshape):
-    """Remove the given axes of length one, or all of them."""
+    """Remove those of the given axes, or of all axes, that have length one."""
 
     axis: int | Sequence[int] | None = ()
 
     def __call__(self, input_x: Tensor) -> Tensor:  # type: ignore[override]
         shape = require_tensor(self, "input_x", input_x).shape
         axes = as_axes(self, self.axis, len(shape))
-        if self.axis not in (None, (), []) and any(shape[axis] != 1 for axis in axes):
-            raise ValueError(f"Squeeze needs axes of length 1, but got axis {self.axis} of shape {shape}.")
         return self._reshaped(input_x, tuple([n for axis, n in enumerate(shape) if n != 1 or axis not in axes]))
 
 
@@ -114,6 +116,9 @@ class Transpose(Primitive):
 
     def infer(self, x: Value, order: tuple[int, ...]) -> Value:
         return Value(None, tuple([x.shape[axis] for axis in order]), x.dtype)
+
+    def dimension_signature(self, x: Value, order: tuple[int, ...]) -> Signature:
+        return Signature((dims(len(order)),), (order,))
 
     def vjp(self, x: Tensor, order: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         return apply(Transpose(), dout, _inverse(order))
@@ -147,6 +152,10 @@ class BroadcastTo(Primitive):
 
     def infer(self, x: Value) -> Value:
         return Value(None, tuple(self.shape), x.dtype)
+
+    def dimension_signature(self, x: Value) -> Signature:
+        out = dims(len(self.shape))
+        return Signature((out[len(out) - len(x.shape) :],), (out,), is_view=True)
 
     def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
         return dout
@@ -190,8 +199,7 @@ def expand_dims(input_x: Tensor, axis: int) -> Tensor:
 @either_spelling
 def squeeze(input: Tensor, axis: Any = None) -> Tensor:
     """Remove those of the given axes, or of all axes, that have length one."""
-    axes = as_axes("squeeze", axis, require_tensor("squeeze", "input", input).ndim)
-    return reshape(input, [n for axis, n in enumerate(input.shape) if n != 1 or axis not in axes])
+    return Squeeze(axis)(input)
 
 
 @either_spelling

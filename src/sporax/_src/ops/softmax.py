@@ -23,6 +23,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import constant
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.arithmetic import maximum
 from sporax._src.ops.comparison import masked
 from sporax._src.ops.elementary import exp, log
@@ -61,6 +62,10 @@ class Softmax(Primitive):
 
     def infer(self, x: Value, axes: tuple[int, ...]) -> Value:
         return Value(None, x.shape, x.dtype)
+
+    def dimension_signature(self, x: Value, axes: tuple[int, ...]) -> Signature:
+        rows = dims(len(x.shape), axes)
+        return Signature((rows,), (rows,))
 
     def vjp(self, x: Tensor, axes: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         return out * (dout - ReduceSum(True)(dout * out, axes))
