@@ -27,6 +27,7 @@ class Dataset:
     """Rows with named columns. A method that adds a stage returns a new dataset and leaves this one as it is."""
 
     dataset_size: int | None = None  # known once counted; programs also set it to spare the count
+    _follows_training = False  # its rows depend on what the training loop did last
     _init_step = 0
     _input_indexs: Any = ()
 
@@ -172,6 +173,20 @@ class Dataset:
 
     def __add__(self, datasets: "Dataset | Sequence[Dataset]") -> "stages.ConcatDataset":
         return self.concat(datasets)
+
+    def sync_wait(
+        self, condition_name: str, num_batch: int = 1, callback: Callable[[Any], Any] | None = None
+    ) -> "Dataset":
+        """Stop reading ahead, so that each row is made after the `sync_update` before it has called `callback`."""
+        return stages.SyncWaitDataset(self, condition_name, callback)
+
+    def sync_update(self, condition_name: str, num_batch: int | None = None, data: Any = None) -> None:
+        """Pass `data` to the callback of the `sync_wait` with this name."""
+        waits = {node.condition_name: node for node in self._nodes() if isinstance(node, stages.SyncWaitDataset)}
+        if condition_name not in waits:
+            raise RuntimeError(f"sync_update needs a sync_wait named '{condition_name}', but found {list(waits)}.")
+        if callback := waits[condition_name].callback:
+            callback(data)
 
     def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
         """Return `apply_func(self)`, which must be a dataset."""

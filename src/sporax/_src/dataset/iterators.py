@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Generator, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -82,20 +82,21 @@ class _Prefetcher:
 
 def _epoch_rows(dataset: "Dataset", run: Run, epoch: int, skip: int) -> Generator[Row, None, None]:
     """Make the first row here and the rest ahead in a thread, unless that would make a seeded run unrepeatable."""
-    run.foreground.is_now = True
-    before = randomness.global_state()
+    foreground = run.foreground
+    foreground.is_now, before = True, randomness.global_state()
     rows = islice(dataset._rows(run, epoch), skip, None)
-    first = next(rows, None)
-    run.foreground.is_needed |= bool(run.notifiers) or (run.seed is not None and before != randomness.global_state())
-    if first is not None and run.foreground.is_needed:
-        yield first
-        yield from rows
-    elif first is not None:
-        run.foreground.is_now = False
+    first = list(islice(rows, 1))
+    if foreground.borrows_globals:  # the training loop's first step shows whether it draws from them too
+        yield from first
+        first = []
+    foreground.is_needed |= run.is_lockstep or (run.seed is not None and before != randomness.global_state())
+    if foreground.is_needed:
+        yield from chain(first, rows)
+    else:
+        foreground.is_now = False
         ahead = _Prefetcher(rows)
         try:
-            yield first
-            yield from ahead
+            yield from chain(first, ahead)
         finally:
             ahead.stop()
     for notifier in run.notifiers.values():

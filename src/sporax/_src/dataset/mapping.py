@@ -95,7 +95,7 @@ class MapDataset(Dataset):
         self.input_columns = arguments.optional_column_names("map", "input_columns", input_columns or None)
         self.output_columns = arguments.optional_column_names("map", "output_columns", output_columns or None)
         self.callbacks = [require_type("map", "callbacks", each, DSCallback) for each in _listed(callbacks or [])]
-        self._parallelism = parallelism
+        self._parallelism, self._follows_training = parallelism, bool(self.callbacks)
         self._chain = Compose(self.operations)
 
     def _rewiring(self) -> Rewiring:

@@ -40,6 +40,7 @@ class _Current(threading.local):
 
 
 current = _Current()
+_globals_in_use = threading.RLock()
 
 
 @functools.lru_cache(maxsize=1)
@@ -68,9 +69,10 @@ def seed_globals(seed: int) -> None:
 
 @contextmanager
 def globals_kept() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state(legacy=False)
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+    with _globals_in_use:
+        python, numpy = random.getstate(), np.random.get_state(legacy=False)
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)

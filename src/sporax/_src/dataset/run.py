@@ -52,6 +52,7 @@ class Foreground:
 
     is_now: bool = True
     is_needed: bool = False
+    borrows_globals: bool = False  # a stage seeds them for each sample, and then puts their state back
 
 
 class Run:
@@ -60,6 +61,7 @@ class Run:
     def __init__(self, root: "Dataset", seed: int | None, is_probe: bool = False) -> None:
         self.seed = seed
         self.is_probe = is_probe  # only counting rows or looking at the first: no workers, no callbacks
+        self.is_lockstep = any(node._follows_training for node in root._nodes())  # nothing may be read ahead
         self.foreground = Foreground()
         self.notifiers: dict[int, Notifier] = {}
         self._fixed_order: int | None = None
@@ -109,7 +111,7 @@ class Run:
 class _Stage:
     def __init__(self, run: Run, task: Task, parallelism: Parallelism, ordinal: int) -> None:
         self.run, self.task, self.ordinal = run, task, ordinal
-        self.lanes = 1 if run.is_probe or run.notifiers else parallelism.lanes(task)
+        self.lanes = 1 if run.is_probe or run.is_lockstep else parallelism.lanes(task)
         self.pool = self._start_processes() if parallelism.processes and task.runs_user_code else None
         self.threads = futures.ThreadPoolExecutor(self.lanes, "sporax-data")
         self.pending: set[futures.Future[Outcome]] = set()
@@ -130,14 +132,10 @@ class _Stage:
             return None
 
     def _globals(self) -> Globals:
-        if self.pool:
+        if self.pool or self.draws_globally:
             return Globals.SEED
-        if self.task.runs_user_code and self.run.seed is not None and self.run.foreground.is_now:
-            if self.draws_globally:
-                return Globals.SEED
-            if self.rows_watched < _ROWS_WATCHED:
-                return Globals.SEED_AND_WATCH
-        return Globals.LEAVE
+        can_watch = self.run.seed is not None and self.run.foreground.is_now and self.rows_watched < _ROWS_WATCHED
+        return Globals.SEED_AND_WATCH if self.task.runs_user_code and can_watch else Globals.LEAVE
 
     def _start(self, chunk: Chunk) -> Callable[[], Outcome]:
         is_heavy = self.seconds_per_row > _THREADS_PAY_FROM_SECONDS
@@ -149,7 +147,7 @@ class _Stage:
         outcome = self.task(chunk)
         self.rows_watched += len(chunk.items)
         if outcome.drew_globally:
-            self.draws_globally = self.run.foreground.is_needed = True
+            self.draws_globally = self.run.foreground.borrows_globals = True
         return lambda: outcome
 
     def rows(self, items: Iterator[Any], seed: int) -> Iterator[Row]:
@@ -180,7 +178,7 @@ class _Stage:
             raise input_error
 
     def _next_length(self, length: int, outcome: Outcome, waited: float) -> int:
-        if self.run.is_probe or self.run.notifiers:
+        if self.run.is_probe or self.run.is_lockstep:
             return 1
         self.seconds_per_row = outcome.seconds / len(outcome.rows)
         by_time = _CHUNK_SECONDS / (self.seconds_per_row + waited + 1e-9)

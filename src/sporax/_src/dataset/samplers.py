@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sporax._src.core.checks import name_of, require_type
+from sporax._src.core.errors import warn_once
 from sporax._src.dataset import arguments, randomness
 
 __all__ = [
@@ -296,8 +297,10 @@ def select(who: object, sampler: Any, num_samples: Any, shuffle: Any, num_shards
     count, index = shard(who, num_shards, shard_id)
     is_shuffled = shuffle_mode(who, shuffle) is not Shuffle.FALSE
     if sampler is not None:
-        if count > 1 or (isinstance(sampler, Sampler) and num_samples):
+        if isinstance(sampler, Sampler) and (count > 1 or num_samples):
             raise ValueError(f"{name_of(who)} takes a 'sampler' or shards and 'num_samples', but got both.")
+        if count > 1:
+            warn_once(f"{name_of(who)} leaves sharding to its 'sampler', as MindSpore does, and not to 'num_shards'.")
         return as_sampler(who, sampler, num_samples)
     if num_shards is not None:
         return DistributedSampler(count, index, is_shuffled, num_samples)

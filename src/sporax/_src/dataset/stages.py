@@ -173,6 +173,20 @@ class FlatMapDataset(Stage):
         return list(self._columns)
 
 
+class SyncWaitDataset(Stage):
+    """The result of `Dataset.sync_wait`."""
+
+    _follows_training = True
+
+    def __init__(self, source: Dataset, condition_name: str, callback: Callable[[Any], Any] | None) -> None:
+        super().__init__(source)
+        self.condition_name = require_type("sync_wait", "condition_name", condition_name, str)
+        self.callback = callback and arguments.function("sync_wait", "callback", callback)
+
+    def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        return self._input._rows(run, epoch)
+
+
 class ProjectDataset(Stage):
     """The result of `Dataset.project`."""
 

@@ -91,7 +91,7 @@ class Vocab:
         limit = arguments.optional_integer("Vocab", "vocab_size", None if vocab_size == -1 else vocab_size, 1)
         lines = (line.removesuffix("\n") for line in itertools.islice(read_lines(path), limit))
         words = [line.partition(delimiter)[0] if delimiter else line for line in lines]
-        while words and not words[-1]:
+        while words and not words[-1].strip():
             words.pop()
         seen = set(special_tokens or ())
         for number, word in enumerate(words, 1):

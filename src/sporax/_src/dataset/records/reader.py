@@ -105,7 +105,8 @@ class Shard:
     def read(self, row: int, fields: list[str]) -> dict[str, Any]:
         group = bisect.bisect_right(self._ends, row)
         raw, blob = self._groups[group]
-        place, values = row - (self._ends[group] - blob.count), {}
+        place = row - (self._ends[group] - blob.count)
+        values: dict[str, Any] = {}
         try:
             with open(self.path, "rb") as file:
                 if any(name in self.codec.scalar_fields for name in fields):

@@ -76,10 +76,20 @@ class MappableDataset(Dataset):
         indices = self.sampler._indices(self._population(run.order_seed_for(epoch), run.order_seed_for(epoch, True)))
         return indices if self._subset is None else map(self._subset.item, indices)
 
+    def _within_range(self, indices: Iterator[int]) -> Iterator[int]:
+        length = self._length()
+        for index in indices:
+            if not 0 <= index < length:
+                raise RuntimeError(f"{type(self).__name__} has {length} samples, but its sampler gave {index}.")
+            yield index
+
     def _rows(self, run: Run, epoch: int) -> Iterator[Row]:
+        task, indices = self._task(), self._indices(run, epoch)
+        if not task.runs_user_code:  # a user's source decides for itself which indices it has
+            indices = self._within_range(indices)
         if self._parallelism is None:
-            return map(self._read, self._indices(run, epoch))
-        return run.apply(self, self._task(), self._parallelism, self._indices(run, epoch), epoch)
+            return map(self._read, indices)
+        return run.apply(self, task, self._parallelism, indices, epoch)
 
     def _size(self) -> int | None:
         return self.sampler._count(self._population())

@@ -19,6 +19,7 @@ from sporax._src.dataset.vision.files import read_bytes
 
 __all__ = ["ImageFolderDataset", "ManifestDataset"]
 
+_USAGES = ["train", "eval", "test", "inference"]
 _Listing = tuple[dict[str, int], list[tuple[str, Any]]]  # the label of each class; each file with its label or labels
 
 
@@ -136,7 +137,7 @@ class ManifestDataset(_LabelledFiles):
         chosen = samplers.select(self, sampler, num_samples, shuffle, num_shards, shard_id)
         super().__init__(chosen, num_parallel_workers, class_indexing, decode)
         self.dataset_file = arguments.file(self, "dataset_file", dataset_file)
-        self.usage = require_choice(self, "usage", usage.lower(), ["train", "eval", "inference"])
+        self.usage = require_choice(self, "usage", usage.lower(), _USAGES)
 
     def _entries(self) -> Iterator[tuple[str, str, list[str]]]:
         for number, line in enumerate(read_lines(self.dataset_file), 1):
@@ -153,6 +154,8 @@ class ManifestDataset(_LabelledFiles):
                     is_valid = False
                 if not is_valid:
                     raise problem(self.dataset_file, number, 'it needs "source", "usage" and "annotation" with names.')
+                if usage.lower() not in _USAGES:
+                    raise problem(self.dataset_file, number, f"the usage {usage!r} is not one of {_USAGES}.")
                 yield source, usage.lower(), names
 
     def _list(self) -> _Listing:

@@ -146,9 +146,8 @@ class GeneratorDataset(MappableDataset):
         if isinstance(source, Iterator) and not hasattr(source, "__dict__"):
             yield from self._stream_once(run)
         else:
-            yield from self._reader().stream(
-                source() if callable(source) and not hasattr(source, "__iter__") else source
-            )
+            is_factory = callable(source) and not hasattr(type(source), "__iter__")
+            yield from self._reader().stream(source() if is_factory else source)
 
     def _stream_once(self, run: Run) -> Iterator[Row]:
         """Read a generator object, which cannot start again: what a probe reads is kept for the real pass."""

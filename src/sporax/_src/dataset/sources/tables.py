@@ -24,6 +24,7 @@ _INTEGER = re.compile(r"([+-]?\d{1,30})(\.0{0,2})?", re.ASCII)  # not "1.000", w
 _FLOAT = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n?')
 _DELIMITERS = ",;\t|"
+_QUOTING = " Text with the delimiter in it needs quotation marks, and a number needs a decimal point."
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -90,11 +91,17 @@ class CSVDataset(FilesDataset):
         first = next(lines, "")
         hint = _EXCEL_HINT.fullmatch(first)
         delimiter = hint[1] if hint and hint[1] in _DELIMITERS else self.field_delim
-        reader = csv.reader(chain(["" if hint else first], lines), delimiter=delimiter, strict=True)
+        is_spaced = delimiter != " " and 0 < first.count(f"{delimiter} ") == first.count(delimiter) and '"' not in first
+        lines = chain(["" if hint else first], lines)
+        reader = csv.reader(
+            lines, delimiter=delimiter, skipinitialspace=is_spaced and not self._given_names, strict=True
+        )
+        # Spreadsheets write a blank row as ",,,". Without a header or a number column it can also be data.
+        keeps_empty_fields = self._given_names and all(isinstance(each, str) for each in self.column_defaults)
         number = 1
         try:
             for fields in reader:
-                if any(field.strip() for field in fields):
+                if any(field.strip() for field in fields) or (len(fields) > 1 and keeps_empty_fields):
                     yield number, fields
                 number = reader.line_num + 1
         except csv.Error as error:
@@ -110,20 +117,20 @@ class CSVDataset(FilesDataset):
         leading = list(islice(self._split(path), 2))
         if not leading:
             raise problem(path, 1, "there is no header. Add one, or pass 'column_names'.")
-        number, names = leading[0]
-        while not names[-1].strip():  # spreadsheets pad rows with empty cells
+        number, names = leading[0][0], [name.strip() for name in leading[0][1]]
+        while not names[-1]:  # spreadsheets pad rows with empty cells
             names.pop()
         advice = self._delimiter_advice(names)
         if len(names) == 1 and advice and len(self.column_defaults) != 1:
             raise problem(path, number, f"the header {names[0]!r} is a single field.{advice}")
-        if len(names) != (expected := len(self.column_defaults or names)) or not _fits(leading[-1][1], len(names)):
-            other = (
-                f"'column_defaults' has {expected}"
-                if len(names) != expected
-                else f"line {leading[-1][0]} has {len(leading[-1][1])}"
+        following, fields = leading[-1]
+        if len(self.column_defaults) != len(names) and (self.column_defaults or not _fits(fields, len(names))):
+            other = "'column_defaults'" if self.column_defaults else f"line {following}"
+            advice = advice or f" If this is a title above the header, remove it.{_QUOTING}"
+            cause = (
+                f"the header {names} has {len(names)} fields, but {other} has {len(self.column_defaults or fields)}."
             )
-            advice = advice or " If this is a title above the header, remove it."
-            raise problem(path, number, f"the header {names} has {len(names)} fields, but {other}.{advice}")
+            raise problem(path, number, cause + advice)
         if len(set(names)) < len(names):
             raise problem(path, number, f"the header {names} has a name twice.")
         return names
@@ -137,12 +144,12 @@ class CSVDataset(FilesDataset):
         if self._given_names is None and (header := self._header(path)) != names:
             raise problem(path, next(records)[0], f"the header {header} differs from the first file's, {names}.")
         for number, fields in islice(records, self._given_names is None, None):
-            if self._given_names is None and fields == names:
+            if self._given_names is None and [field.strip() for field in fields] == names:
                 raise problem(path, number, "the header is here again. Remove it, or pass the files one by one.")
             if not _fits(fields, len(names)):
-                advice = self._delimiter_advice(fields)
-                if len(fields) > len(names) and not advice:
-                    advice = f" Quote any text with {self.field_delim!r} in it, and write numbers with a decimal point."
+                advice = self._delimiter_advice(fields) or _QUOTING * (len(fields) > len(names))
+                if len(names) == 1 and self._given_names is None:
+                    advice = f" If there is a title above the header, remove it.{advice}"
                 raise problem(
                     path, number, f"there are {len(fields)} fields for the {len(names)} columns {names}.{advice}"
                 )
@@ -153,7 +160,7 @@ class CSVDataset(FilesDataset):
         row = []
         for name, default, field in zip(self._names, self.column_defaults or [""] * len(fields), fields, strict=False):
             try:
-                row.append(np.array(field) if isinstance(default, str) else _number(field.strip(), type(default)))
+                row.append(np.array(field) if isinstance(default, str) else _number(field, type(default)))
             except ValueError as cause:
                 raise problem(path, number, f"{field!r} in column '{name}' {cause}") from None
         return tuple(row)
@@ -166,7 +173,8 @@ def _fits(fields: list[str], width: int) -> bool:
     return len(fields) >= width and not any(field.strip() for field in fields[width:])
 
 
-def _number(text: str, kind: type) -> np.ndarray:
+def _number(field: str, kind: type) -> np.ndarray:
+    text = field.strip().replace("\N{MINUS SIGN}", "-")
     if kind is int and (whole := _INTEGER.fullmatch(text)):
         if not -arguments.INT32_MAX - 1 <= int(whole[1]) <= arguments.INT32_MAX:
             raise ValueError("does not fit in int32. Read the column as text, with '' as its default.")

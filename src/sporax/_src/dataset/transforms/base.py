@@ -21,6 +21,7 @@ class TensorOperation:
 
     # The rank from which a value can be stacked with others and transformed in one call, if there is one.
     _stacks_from_rank: ClassVar[Any] = None
+    _draws_like: ClassVar[str | None] = None  # another transform that makes the same choices under a seed
 
     def __call__(self, *values: Any) -> Any:
         """Transform one value for each input column. Several results come as a tuple."""
@@ -31,7 +32,7 @@ class TensorOperation:
 
     @property
     def _random(self) -> random.Random:
-        return randomness.stream(type(self).__name__)
+        return randomness.stream(self._draws_like or type(self).__name__)
 
     def _numpy_random(self) -> np.random.Generator:
         return np.random.default_rng(self._random.getrandbits(64))

@@ -101,7 +101,7 @@ def fill_for(image: Picture, colour: tuple[int, ...]) -> Any:
 class ImageTransform(TensorOperation):
     """Transforms an image. Given several columns, it makes the same random choices for each."""
 
-    _takes_pil = True  # otherwise a PIL image becomes an array first
+    _takes_pil = True  # otherwise a PIL image becomes an array first, as in MindSpore
 
     def __call__(self, *images: Any) -> Any:
         if len(images) == 1:

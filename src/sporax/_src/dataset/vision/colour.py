@@ -104,6 +104,8 @@ class AdjustHue(_Adjustment):
 class AdjustSharpness(_Adjustment):
     """Scale the sharpness: 0 blurs, 1 changes nothing and 2 sharpens."""
 
+    _takes_pil = False
+
     _adjust = tones.sharpness
 
     def __init__(self, sharpness_factor: float) -> None:
@@ -228,8 +230,10 @@ class RandomInvert(Sometimes, Invert):
 class RandomPosterize(ImageTransform):
     """Keep only the top bits of each level: as many as `bits`, or a number drawn from that range."""
 
+    _takes_pil = False
+
     def __init__(self, bits: int | Sequence[int] | None = (8, 8)) -> None:
-        ends = [bits] * 2 if isinstance(bits, Integral) else bits or (8, 8)
+        ends: Any = [bits] * 2 if isinstance(bits, Integral) else bits or (8, 8)
         arguments.interval(self, "bits", ends, 0, 8)
         self.bits = [arguments.integer(self, "bits", end) for end in ends]
 
@@ -247,6 +251,8 @@ class Posterize(RandomPosterize):
 class Solarize(ImageTransform):
     """Invert the levels from `threshold` up, or those in a (min, max) range."""
 
+    _takes_pil = False
+
     def __init__(self, threshold: float | Range) -> None:
         ends = (threshold, 255) if isinstance(threshold, Real) else threshold
         self.threshold = arguments.interval(self, "threshold", ends, 0, 255)
@@ -256,13 +262,15 @@ class Solarize(ImageTransform):
 
 
 class RandomSolarize(Solarize):
-    """Invert the levels in a random part of the range `threshold`."""
+    """Invert the levels in a random part of the range `threshold`; if its ends are equal, all from there up."""
 
     def __init__(self, threshold: Range = (0, 255)) -> None:
         super().__init__(threshold)
 
     def _transform(self, image: Picture) -> Picture:
         low, high = map(int, self.threshold)
+        if low == high:
+            return tones.solarize(image, low)
         return tones.solarize(image, *sorted(self._random.randint(low, high) for _ in range(2)))
 
 

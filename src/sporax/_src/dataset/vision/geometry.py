@@ -80,7 +80,7 @@ def pad(image: Picture, padding: Sequence[int], colour: tuple[int, ...], mode: B
             padded.putpalette(image.getpalette())
         return padded
     if mode is not Border.CONSTANT:
-        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], mode.value)  # type: ignore[call-overload]
+        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], mode.value)
     height, width = image.shape[:2]
     canvas = np.zeros((top + height + bottom, left + width + right, *image.shape[2:]), image.dtype)
     if any(colour):

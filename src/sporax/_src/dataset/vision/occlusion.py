@@ -33,7 +33,7 @@ class CutOut(ImageTransform):
             layout = "(H, W, C), or is_hwc=False" if self.is_hwc else "(C, H, W)"
             raise self._refuse(f"an image of at least {self.length} pixels a side in the layout {layout}", image)
         for _ in range(self.num_patches):
-            top, left = (self._random.randrange(side) - self.length // 2 for side in pixels.shape[:2])
+            top, left = (self._random.randint(-self.length, side) for side in pixels.shape[:2])
             pixels[max(0, top) : top + self.length, max(0, left) : left + self.length] = 0
         return result
 

@@ -89,7 +89,7 @@ class _Policy(ImageTransform):
         """Apply one named operation, with a `strength` from 0 to 1 and, where it has one, in a random direction."""
         strongest, signed = self._strongest, strength * self._random.choice([-1, 1])
         if name in _WITHOUT_MAGNITUDE:
-            return _WITHOUT_MAGNITUDE[name](image)  # type: ignore[operator]
+            return _WITHOUT_MAGNITUDE[name](image)
         if name in _ENHANCEMENTS:
             return _ENHANCEMENTS[name](image, 1 + signed * strongest.enhancement)
         if name == "Posterize":

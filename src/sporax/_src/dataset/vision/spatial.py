@@ -91,9 +91,12 @@ class RandomResize(Resize):
 class Crop(ImageTransform):
     """Cut out `size` from the top left corner `coordinates`, which is (y, x)."""
 
+    _takes_pil = False
+
     def __init__(self, coordinates: Sequence[int], size: Size) -> None:
         corner = arguments.sequence(self, "coordinates", coordinates, [2])
-        self.coordinates = [arguments.integer(self, "coordinates", each) for each in corner]
+        top, left = (arguments.integer(self, "coordinates", each) for each in corner)
+        self.coordinates = top, left
         self.size = size_of(self, size)
 
     def _transform(self, image: Picture) -> Picture:
@@ -158,12 +161,14 @@ class RandomCrop(Pad):
 
 
 class ResizedCrop(Resize):
-    """Cut out a box and resize it as `Resize` does."""
+    """Cut out a box and resize it to (height, width), or to a square."""
+
+    _takes_pil = False
 
     def __init__(
         self, top: int, left: int, height: int, width: int, size: Size, interpolation: Inter = Inter.BILINEAR
     ) -> None:
-        super().__init__(size, interpolation)
+        super().__init__(size_of(self, size), interpolation)
         self._crop = Crop((top, left), (height, width))
 
     def _transform(self, image: Picture) -> Picture:
@@ -215,6 +220,8 @@ class RandomResizedCrop(ImageTransform):
 
 class RandomCropDecodeResize(RandomResizedCrop):
     """`Decode`, then `RandomResizedCrop`."""
+
+    _draws_like = "RandomResizedCrop"
 
     def _check(self, image: Any) -> None:
         require_encoded(self, image)
@@ -280,12 +287,16 @@ class SlicePatches(ImageTransform):
 class HorizontalFlip(ImageTransform):
     """Mirror left and right."""
 
+    _takes_pil = False
+
     def _transform(self, image: Picture) -> Picture:
         return geometry.flip(image, True)
 
 
 class VerticalFlip(ImageTransform):
     """Mirror top and bottom."""
+
+    _takes_pil = False
 
     def _transform(self, image: Picture) -> Picture:
         return geometry.flip(image, False)
@@ -294,9 +305,13 @@ class VerticalFlip(ImageTransform):
 class RandomHorizontalFlip(Sometimes, HorizontalFlip):
     """Mirror left and right with probability `prob`."""
 
+    _takes_pil = True
+
 
 class RandomVerticalFlip(Sometimes, VerticalFlip):
     """Mirror top and bottom with probability `prob`."""
+
+    _takes_pil = True
 
 
 def _either_way(who: object, name: str, value: Any) -> tuple[float, float]:
@@ -331,6 +346,8 @@ class RandomRotation(ImageTransform):
 class Rotate(RandomRotation):
     """Rotate anticlockwise by `degrees`."""
 
+    _takes_pil = False
+
     def __init__(
         self,
         degrees: float,
@@ -346,6 +363,7 @@ class RandomAffine(ImageTransform):
     """Rotate, shift, scale and shear at random.
 
     `translate` (in shares of the size) and `shear` (in degrees) are (x_min, x_max) or (x_min, x_max, y_min, y_max).
+    For a PIL image, as in MindSpore, a `translate` of two numbers is how far x and y may go either way.
     """
 
     def __init__(
@@ -359,6 +377,7 @@ class RandomAffine(ImageTransform):
     ) -> None:
         self.degrees = _either_way(self, "degrees", degrees)
         self.translate = self._two_ranges("translate", translate, limit=1)
+        self._is_pair = translate is not None and len(translate) == 2
         self.scale = (1.0, 1.0) if scale is None else arguments.interval(self, "scale", scale, 0)
         arguments.positive(self, "scale", self.scale[1])
         self.shear = self._two_ranges(
@@ -376,6 +395,8 @@ class RandomAffine(ImageTransform):
         draw, lengths = self._random.uniform, get_image_size(image)[::-1]
         shift = [draw(*ends) * length for ends, length in zip(self.translate, lengths, strict=True)]
         if is_pil(image):
+            if self._is_pair:
+                shift = [draw(-reach, reach) * length for reach, length in zip(self.translate[0], lengths, strict=True)]
             shift = [round(pixels) for pixels in shift]
         shear = [draw(*ends) for ends in self.shear]
         return geometry.affine(
@@ -385,6 +406,8 @@ class RandomAffine(ImageTransform):
 
 class Affine(RandomAffine):
     """Rotate, shift by (x, y) shares of the size, scale, and shear by x or (x, y) degrees."""
+
+    _takes_pil = False
 
     def __init__(
         self,
@@ -396,7 +419,7 @@ class Affine(RandomAffine):
         fill_value: Colour = 0,
     ) -> None:
         right, down = arguments.sequence(self, "translate", translate, [2])
-        along, across = [shear, 0] if isinstance(shear, Real) else arguments.sequence(self, "shear", shear, [2])
+        along, across = arguments.sequence(self, "shear", [shear, 0] if isinstance(shear, Real) else shear, [2])
         shifts, shears = (right, right, down, down), (along, along, across, across)
         super().__init__((degrees, degrees), shifts, (scale, scale), shears, resample, fill_value)
 

@@ -84,7 +84,7 @@ def map_levels(image: Picture, table: np.ndarray) -> Picture:
 
 
 def invert(image: Picture) -> Picture:
-    return map_levels(image, 255 - _LEVELS)
+    return map_levels(image, 255 - _LEVELS) if is_pil(image) else 255 - image
 
 
 def posterize(image: Picture, bits: int) -> Picture:
@@ -92,6 +92,8 @@ def posterize(image: Picture, bits: int) -> Picture:
 
 
 def solarize(image: Picture, low: float, high: float = 255) -> Picture:
+    if not is_pil(image) and image.dtype != np.uint8:
+        return np.where((low <= image) & (high >= image), 255 - image, image)
     return map_levels(image, np.where((low <= _LEVELS) & (high >= _LEVELS), 255 - _LEVELS, _LEVELS))
 
 
@@ -99,9 +101,7 @@ def gamma(image: Picture, exponent: float, gain: float) -> Picture:
     if not is_pil(image) and image.dtype.kind == "f":
         return np.clip(gain * image**exponent, 0, 1)
     levels = gain * (_LEVELS / 255) ** exponent
-    return map_levels(
-        image, np.clip((256 - 1e-3) * levels if is_pil(image) else np.rint(255 * levels), 0, 255).astype(int)
-    )
+    return map_levels(image, np.clip((256 - 1e-3) * levels if is_pil(image) else 255.5 * levels, 0, 255).astype(int))
 
 
 def _channel_by_channel(image: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

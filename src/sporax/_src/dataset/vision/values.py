@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ __all__ = ["Rescale", "Normalize", "NormalizePad", "HWC2CHW", "ToTensor", "ToPIL
 
 class _ArrayTransform(ImageTransform):
     _takes_pil = False
-    _stacks_from_rank: Any = 3
+    _stacks_from_rank: ClassVar[Any] = 3
 
 
 class Rescale(_ArrayTransform):
