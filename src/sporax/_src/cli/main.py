@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from sporax._src.cli import run
+from sporax._src.cli import check, launch, run
 from sporax._src.version import __version__
 
 
@@ -15,5 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"sporax {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     run.add_command(commands)
+    check.add_command(commands)
+    launch.add_command(commands)
     arguments = parser.parse_args(argv)
     return arguments.handler(arguments)

@@ -15,6 +15,7 @@ from sporax._src import compat
 from sporax._src.compat.imports import alias_mindspore
 from sporax._src.compat.old_numpy import restore_aliases
 from sporax._src.core import errors
+from sporax._src.parallel import meetings
 
 _STARTUP = str(Path(compat.__file__).with_name("startup"))
 
@@ -27,7 +28,15 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "command", metavar="PROGRAM [ARGS ...]", nargs=argparse.REMAINDER, help="a script and its arguments"
     )
-    parser.set_defaults(handler=lambda arguments: run(arguments.command, arguments.is_module))
+    parser.set_defaults(handler=_handle)
+
+
+def _handle(arguments: argparse.Namespace) -> int:
+    try:
+        return run(arguments.command, arguments.is_module)
+    except SystemExit as request:
+        meetings.note_exit(request.code)
+        raise
 
 
 def run(command: list[str], is_module: bool) -> int:

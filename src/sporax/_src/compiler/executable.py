@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from sporax._src.backend import lowering, tuning
 from sporax._src.backend.eager import device_data
 from sporax._src.compiler.passes import optimized
+from sporax._src.compiler.staged import Staged, communicates
 from sporax._src.core.handle import Handle
 from sporax._src.core.ir import Array, Graph
 from sporax._src.core.state import outside_capture
@@ -30,6 +31,8 @@ def compile_graph(graph: Graph, state_count: int, *, can_fail: bool, donate: boo
     With `can_fail`, the last output is the status, and the old state comes back if that is set. Equal graphs share
     one executable, so a function that is made anew at each step is traced again but not compiled again.
     """
+    if graph.has_effects and communicates(graph):
+        return Staged(graph, state_count, can_fail, lambda part: compile_graph(part, 0, can_fail=False, donate=False))
     key = graph.key, state_count, can_fail, donate, tuning.tuned()
     if key not in _cache:
         _cache[key] = tuning.jit(_step(graph, state_count, can_fail), donate_argnums=(0,) if donate else ())

@@ -15,6 +15,7 @@ from sporax._src.compiler.cache import name_of
 from sporax._src.compiler.jit import program_for
 from sporax._src.compiler.program import Fallback, Program
 from sporax._src.compiler.replay import GraphOperator
+from sporax._src.compiler.staged import communicates
 from sporax._src.core.ir import Graph, Value
 
 
@@ -54,9 +55,9 @@ class Report:
 
     @functools.cached_property
     def bytes_per_device(self) -> int | None:
-        """Arguments, outputs and temporaries, less what they share, as XLA compiled them. None after a fallback."""
+        """Arguments, outputs and temporaries, less what they share, as XLA counts. None unless it is one executable."""
         program = self._program
-        if isinstance(program, Fallback):
+        if isinstance(program, Fallback) or communicates(program.graph):
             return None
         types = [jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in program.graph.inputs]
         compiled = program.executable.lower(types[: program.state_count], types[program.state_count :]).compile()
@@ -74,7 +75,8 @@ class Report:
             return f"{self._name} runs eagerly, while the Cells inside it still compile.\nFallback at {program}"
         inputs = program.inputs(self._arguments)
         names = [f"@{getattr(x, '_name', None) or f'input{place}'}" for place, x in enumerate(inputs)]
-        head = [f"{self._name} is one executable. It updates the first {program.state_count} of its inputs:"]
+        form = "is cut into executables at its collectives" if communicates(program.graph) else "is one executable"
+        head = [f"{self._name} {form}. It updates the first {program.state_count} of its inputs:"]
         head += [f"  {name}: {value}" for name, value in zip(names, program.graph.inputs, strict=True)]
         return "\n".join([*head, *_lines(program.graph, names, itertools.count())])
 

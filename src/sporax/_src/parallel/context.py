@@ -74,6 +74,10 @@ class Settings:
         self.given.update({name: self._checked(who, name, value) for name, value in named.items()})
         context.note_parallel_settings(self._name, repr(sorted(self.given.items())))
 
+    def change_defaults(self, **defaults: Any) -> None:
+        """Change what some options are while they are not given."""
+        self._defaults.update(defaults)
+
     def __contains__(self, name: str) -> bool:
         return _OLD_NAMES.get(name, name) in self._defaults
 
@@ -186,3 +190,8 @@ def reset_algo_parameters() -> None:
 def reduces_gradients() -> bool:
     """Tell whether each process computes gradients of its own, which a training step has to combine."""
     return settings["parallel_mode"] in (ParallelMode.DATA_PARALLEL, ParallelMode.HYBRID_PARALLEL)
+
+
+def is_planned() -> bool:
+    """Tell whether a program describes the whole batch, and a plan spreads it over the devices."""
+    return settings["parallel_mode"] in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL)

@@ -13,6 +13,7 @@ from sporax._src.core.errors import suggestion
 from sporax._src.nn.amp.building import build_train_network
 from sporax._src.nn.cell import Cell
 from sporax._src.nn.wrappers.losses import WithEvalCell, WithLossCell
+from sporax._src.parallel.buckets import broadcast_if_asked
 from sporax._src.parallel.context import settings
 from sporax._src.train.batches import DatasetHelper, as_inputs
 from sporax._src.train.callbacks.base import CallbackManager, CallbackParams, RunContext
@@ -138,6 +139,7 @@ class Model:
         context = RunContext(params)
         with CallbackManager([ProgressBar(), theirs] if wants_progress_bar() else theirs) as everyone, batches:
             everyone.on_train_begin(context)  # it may restore a backup, and say how many epochs that had done
+            broadcast_if_asked(self._train_network.get_parameters())
             params.cur_step_num = params.initial_step = batches.skip_epochs(params.cur_epoch_num)
             for params.cur_epoch_num in range(params.cur_epoch_num + 1, epoch + 1):  # noqa: B020
                 self._train_epoch(batches, everyone, context)

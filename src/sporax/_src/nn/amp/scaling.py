@@ -110,8 +110,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return False, compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
-        """Tell whether a nest of tensors has an infinity or a NaN."""
-        return _has_overflow(compute_output)
+        """Tell whether a nest of tensors has an infinity or a NaN, in data parallelism on any rank."""
+        overflow = _has_overflow(compute_output)
+        return AllReduce("max")(overflow) if self.reducer_flag else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Tensor:
         """Let the update Cell, if there is one, change the scale. Returns whether to skip the step."""

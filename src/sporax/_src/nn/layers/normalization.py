@@ -20,6 +20,9 @@ from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
 from sporax._src.ops import normalization as norms
 from sporax._src.ops.layout import require_image
+from sporax._src.parallel.batch_norm import batch_norm_among
+from sporax._src.parallel.context import is_planned
+from sporax._src.parallel.groups import members, own_rank
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm", "GlobalBatchNorm", "LayerNorm", "GroupNorm",
@@ -77,10 +80,12 @@ class _BatchNorm(Cell):
         self.bn_train = norms.BatchNorm(True, eps, self.momentum, data_format)
         self.bn_infer = norms.BatchNorm(False, eps, data_format=data_format)
 
+    def _uses_batch(self) -> bool:
+        return self.training if self.use_batch_statistics is None else self.use_batch_statistics
+
     def construct(self, x: Tensor) -> Tensor:
         require_image(self, "x", x, *self._ranks)
-        from_batch = self.training if self.use_batch_statistics is None else self.use_batch_statistics
-        normalize = self.bn_train if from_batch else self.bn_infer
+        normalize = self.bn_train if self._uses_batch() else self.bn_infer
         return normalize(x, self.gamma, self.beta, self.moving_mean, self.moving_variance)[0]
 
     def extend_repr(self) -> str:
@@ -128,7 +133,7 @@ class BatchNorm3d(Cell):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalization over the batches of all processes in a group."""
+    """Batch normalization over the batches of all processes, or of the one of `process_groups` that has this rank."""
 
     def __init__(
         self,
@@ -147,6 +152,26 @@ class SyncBatchNorm(_BatchNorm):
         inits = gamma_init, beta_init, moving_mean_init, moving_var_init
         super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype)
         self.process_groups = require_type(self, "process_groups", process_groups, list, type(None))
+        listed = [
+            require_int(self, "process_groups", rank, 0)
+            for ranks in process_groups or ()
+            for rank in require_type(self, "process_groups", ranks, list)
+        ]
+        if len(set(listed)) < len(listed):
+            raise ValueError(f"{self.cls_name} needs each rank once in 'process_groups', but got {process_groups}.")
+
+    def _groups(self, size: int) -> list[list[int]]:
+        return self.process_groups or [list(range(size))]
+
+    def construct(self, x: Tensor) -> Tensor:
+        if not self._uses_batch() or is_planned() or (size := len(members(self))) == 1:
+            return super().construct(x)
+        groups = self._groups(size)
+        if sorted(rank for ranks in groups for rank in ranks) != list(range(size)):
+            raise ValueError(f"{self.cls_name} needs groups of exactly the job's {size} ranks, but got {groups}.")
+        ranks = next(tuple(ranks) for ranks in groups if own_rank() in ranks)
+        require_image(self, "x", x, *self._ranks)
+        return batch_norm_among(ranks, self.bn_train, x, self.gamma, self.beta, self.moving_mean, self.moving_variance)
 
 
 class GlobalBatchNorm(SyncBatchNorm):
@@ -168,6 +193,9 @@ class GlobalBatchNorm(SyncBatchNorm):
         inits = gamma_init, beta_init, moving_mean_init, moving_var_init
         super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics)
         self.group_device_num = require_int(self, "device_num_each_group", device_num_each_group, 1)
+
+    def _groups(self, size: int) -> list[list[int]]:
+        return [list(range(first, first + self.group_device_num)) for first in range(0, size, self.group_device_num)]
 
 
 class LayerNorm(Cell):

@@ -14,7 +14,8 @@ from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
 from sporax._src.nn.schedules import require_positive
 from sporax._src.ops.assignment import assign, assign_add
-from sporax._src.ops.updates import store
+from sporax._src.ops.updates import store, widened
+from sporax._src.parallel.buckets import broadcast_if_asked, in_buckets
 from sporax._src.parallel.collectives import AllReduce
 from sporax._src.parallel.context import settings
 from sporax._src.parallel.groups import WORLD, get_group_size, require_all_processes
@@ -23,7 +24,10 @@ __all__ = ["DistributedGradReducer", "PipelineGradReducer"]
 
 
 class DistributedGradReducer(Cell):
-    """Sum gradients over a group of processes and, if `mean`, divide them by `degree`, by default the group's size."""
+    """Sum gradients over a group of processes and, if `mean`, divide them by `degree`, by default the group's size.
+
+    Gradients travel in a few large buckets. Those of `layerwise_parallel` Parameters stay as they are.
+    """
 
     def __init__(
         self,
@@ -38,10 +42,26 @@ class DistributedGradReducer(Cell):
         self.mean = settings["gradients_mean"] if mean is None else mean
         self.degree = get_group_size(group) if degree is None else require_int(self, "degree", degree, at_least=1)
         self.allreduce = AllReduce(group=group)
+        parameters = list(parameters)
+        self._unshared = frozenset(place for place, weight in enumerate(parameters) if weight.layerwise_parallel)
+        broadcast_if_asked(parameters, group)
 
     def construct(self, grads: Any) -> Any:
-        divides = self.mean and self.degree != 1
-        return tree.map_tensors(lambda x: self.allreduce(x / self.degree if divides else x), grads)
+        if self.allreduce.rank_size > 1:
+            return self._reduced(grads)
+        return tree.map_tensors(lambda x: x / self.degree, grads) if self.mean and self.degree != 1 else grads
+
+    @jit
+    def _reduced(self, grads: Any) -> Any:
+        tensors = tree.tensors(grads)
+        shared = iter(in_buckets(self._combined, [x for place, x in enumerate(tensors) if place not in self._unshared]))
+        return tree.with_tensors(
+            grads, [x if place in self._unshared else next(shared) for place, x in enumerate(tensors)]
+        )
+
+    def _combined(self, bucket: Tensor) -> Tensor:
+        sent = widened(bucket) if settings["gradient_fp32_sync"] else bucket
+        return self.allreduce(sent / self.degree if self.mean else sent).astype(bucket.dtype)
 
 
 class PipelineGradReducer(Cell):

@@ -12,6 +12,7 @@ from sporax._src.nn.cell import Cell
 from sporax._src.nn.wrappers.reducers import DistributedGradReducer
 from sporax._src.ops.creation import ones_like
 from sporax._src.ops.identity import identity
+from sporax._src.parallel.buckets import broadcast_if_asked
 from sporax._src.parallel.context import reduces_gradients, settings
 from sporax._src.transforms.gradients import GradOperation, Linearized
 
@@ -24,11 +25,15 @@ class TrainOneStepCell(Cell):
     Returns the loss from before the update; with `return_grad`, also a dict of the gradients by name.
     """
 
+    _has_run = False
+
     def __init__(self, network: Any, optimizer: Any, sens: Any = None, return_grad: bool = False) -> None:
         super().__init__(auto_prefix=False)
         if isinstance(sens, int | float) and sens == 0:
             raise ValueError(f"{self.cls_name} needs 'sens' to be other than 0, or nothing would be learnt.")
         self.network, self.optimizer = network, optimizer
+        if isinstance(network, Cell):
+            network.set_grad()
         self.weights = optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
         self.grad = GradOperation(get_by_list=True, sens_param=True)
@@ -37,6 +42,12 @@ class TrainOneStepCell(Cell):
         self.grad_reducer: Callable[[Any], Any] = (
             DistributedGradReducer(self.weights, self.mean, self.degree) if self.reducer_flag else identity
         )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._has_run:  # only now, because a checkpoint may have been loaded since the Cell was made
+            vars(self)["_has_run"] = True
+            broadcast_if_asked(self.get_parameters())
+        return super().__call__(*args, **kwargs)
 
     def _loss_and_gradients(self, inputs: Sequence[Any], scale: Any) -> tuple[Any, tuple[Tensor, ...]]:
         call = Linearized(self.network, inputs, {}, (), self.weights)

@@ -1,0 +1,167 @@
+"""`sporax launch`: one `sporax run` for each rank, which all end as soon as one fails."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import queue
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import IO, Any
+
+from sporax._src.parallel import job
+
+_GRACE = 5.0  # seconds between asking ranks to end and killing them
+_GLOO_GREETING = re.compile(rb"\[Gloo\] Rank \d+ is connected to")  # older jaxlibs print it for each group
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# It leads the ranks' process group, and kills that group when its input closes, even if the launcher was killed.
+_GUARD = ["/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -s KILL 0"]
+
+
+def add_command(commands: Any) -> None:
+    """Declare the subcommand."""
+    parser = commands.add_parser("launch", help="run a program as many processes, on one machine or several")
+    parser.usage = "sporax launch -n N [OPTIONS] [-m] PROGRAM [ARGS ...]"
+    add = parser.add_argument
+    add("-n", dest="count", metavar="N", type=int, required=True, help="the number of processes on this machine")
+    add("--nodes", metavar="M", type=int, default=1, help="the number of machines, each with the same N")
+    add("--node-rank", metavar="K", type=int, help="which of the machines this is, from 0")
+    add("--coordinator", metavar="HOST:PORT", help="where machine 0 listens (default: a free port on loopback)")
+    add("--timeout", metavar="SECONDS", help=f"how long a rank waits for the others (default: {job.DEFAULT_TIMEOUT:g})")
+    add("--tag-output", action="store_true", help="begin each line of output with its rank")
+    add("-m", dest="is_module", action="store_true", help="PROGRAM is a module, as in `python -m`")
+    add("command", metavar="PROGRAM [ARGS ...]", nargs=argparse.REMAINDER, help="a script and its arguments")
+    parser.set_defaults(handler=launch)
+
+
+def launch(options: argparse.Namespace) -> int:
+    """Run this machine's ranks, and return the exit status of the first that fails, or 2 for bad options."""
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}  # so that a rank that is killed has lost no output
+    try:
+        places = _places(options)
+        environment["SPORAX_TIMEOUT"] = str(
+            job.timeout() if options.timeout is None else job.parse_seconds("--timeout", options.timeout)
+        )
+    except ValueError as error:
+        _say(str(error))
+        return 2
+    # If mpirun started this launcher, its variables describe the launcher's place and not the ranks'.
+    environment = {name: value for name, value in environment.items() if not name.startswith("OMPI_COMM_WORLD_")}
+    command = [sys.executable, "-m", "sporax", "run", *["-m"] * options.is_module, *options.command]
+    with _Ranks() as ranks:
+        for place in places:
+            tag = f"[rank {place.rank}] " if options.tag_output else ""
+            ranks.start(place.rank, command, environment | place.variables(), tag.encode())
+        status, reason = ranks.wait()
+    if status:
+        _say(reason)
+    return status
+
+
+def _places(options: argparse.Namespace) -> list[job.Place]:
+    count, nodes, node = options.count, options.nodes, options.node_rank or 0
+    if not options.command:
+        raise ValueError("give a script, or -m and a module")
+    if not options.is_module and not os.path.exists(options.command[0]):
+        raise ValueError(f"no such script: {options.command[0]}")
+    if count < 1 or nodes < 1:
+        raise ValueError(f"-n and --nodes need to be at least 1, but got {count} and {nodes}")
+    if nodes > 1 and (options.coordinator is None or options.node_rank is None):
+        raise ValueError("several nodes need --node-rank, and --coordinator with an address of node 0")
+    if not 0 <= node < nodes:
+        raise ValueError(f"--node-rank needs to be from 0 to {nodes - 1}, but got {node}")
+    host, port = job.parse_address("--coordinator", options.coordinator) if options.coordinator else (job.LOOPBACK, 0)
+    if node == 0:
+        port = _free_port(host, port)
+    return [job.Place(node * count + local, nodes * count, local, host, port) for local in range(count)]
+
+
+def _free_port(host: str, port: int) -> int:
+    """Check that rank 0 can listen. gRPC would share a port with another job, and the two would mix."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        raise ValueError(f"node 0 cannot listen at {host}:{port}: {error.strerror}") from None
+
+
+def _say(text: str) -> None:
+    print(f"sporax launch: {text}", file=sys.stderr, flush=True)
+
+
+class _Ranks(contextlib.ExitStack):
+    """Processes in one group, of which none outlives the block, nor any that they have started."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._events: queue.SimpleQueue[tuple[int | None, int]] = queue.SimpleQueue()  # a rank's status, or our signal
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._relays: list[threading.Thread] = []
+        self._output = threading.Lock()
+        self._ending = signal.SIGTERM
+        for number in _INTERRUPTS:
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                before = signal.signal(number, lambda caught, _: self._events.put((None, -caught)))
+                self.callback(signal.signal, number, before)
+        self._guard = self.enter_context(subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0))
+        self.callback(self._end)
+
+    def start(self, rank: int, command: list[str], environment: dict[str, str], tag: bytes) -> None:
+        """Start a rank."""
+        process = subprocess.Popen(
+            command, env=environment, process_group=self._guard.pid,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+        )  # fmt: skip
+        self._processes.append(process)
+        threading.Thread(target=lambda: self._events.put((rank, process.wait())), daemon=True).start()
+        for source, target in ((process.stdout, sys.stdout), (process.stderr, sys.stderr)):
+            self._relays.append(threading.Thread(target=self._relay, args=(source, target.buffer, tag), daemon=True))
+            self._relays[-1].start()
+
+    def _relay(self, source: IO[bytes], target: IO[bytes], tag: bytes) -> None:
+        """Copy whole lines, so that those of different ranks do not mix."""
+        with source, contextlib.suppress(BrokenPipeError):
+            for line in source:
+                if _GLOO_GREETING.match(line):
+                    continue
+                with self._output:
+                    target.write(tag + line.removesuffix(b"\n") + b"\n")
+                    target.flush()
+
+    def wait(self) -> tuple[int, str]:
+        """Wait until all have finished or one has failed. Return a status as a shell would, and what happened."""
+        for _ in self._processes:
+            rank, code = self._events.get()
+            if rank is None:
+                self._ending = signal.Signals(-code)
+                return 128 - code, f"ended the job on {self._ending.name}"
+            if code < 0:
+                return 128 - code, f"rank {rank} died of signal {-code} ({signal.strsignal(-code)}), so the job ended"
+            if code > 0:
+                return code, f"rank {rank} exited with status {code}, so the job ended"
+        return 0, ""
+
+    def _end(self) -> None:
+        os.killpg(self._guard.pid, self._ending)
+        for process, seconds in zip(self._processes, _countdown(_GRACE), strict=False):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(seconds)
+        os.killpg(self._guard.pid, signal.SIGKILL)
+        for process in self._processes:
+            process.kill()  # in case it has left the group
+            process.wait()
+        for relay, seconds in zip(self._relays, _countdown(_GRACE), strict=False):
+            relay.join(seconds)
+
+
+def _countdown(seconds: float) -> Iterator[float]:
+    end = time.monotonic() + seconds
+    while True:
+        yield max(end - time.monotonic(), 0)

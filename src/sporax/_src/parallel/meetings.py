@@ -1,0 +1,111 @@
+"""The watchdog: ranks meet before each collective, and say what they have come for.
+
+Gloo and NCCL wait in silence for a rank that never comes, and combine whatever bytes arrive. A meeting turns both into
+an error that names the rank. Ranks that die without a word are left to the launcher and to JAX's heartbeats.
+"""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterable
+
+from sporax._src.backend import cluster
+from sporax._src.parallel import job
+
+Ranks = tuple[int, ...]
+
+_PATIENCE = 0.5  # seconds between looks at the clock, at who has left, and for Ctrl-C
+_DEPARTURES = "left"
+
+
+class Attendee:
+    """This process, once it has joined a job."""
+
+    def __init__(self, place: job.Place) -> None:
+        cluster.join(
+            place.host, place.port, place.rank, place.size, place.local_rank,
+            timeout=job.timeout(), silence=job.longest_silence(),
+        )  # fmt: skip
+        self.rank, self.size, self.pid = place.rank, place.size, os.getpid()
+        self.exit_status = 0
+        self._held: collections.Counter[Ranks] = collections.Counter()
+        machine = f"{socket.gethostname()} {cluster.own_address(place.host, place.port)}"
+        machines = self.tell(tuple(range(self.size)), "init", machine)
+        self.neighbours = {rank for rank in machines if machines[rank] == machine}
+
+    def tell(self, ranks: Ranks, purpose: str, text: str) -> dict[int, str]:
+        """Wait for all of `ranks`, and return what each has to say."""
+        if os.getpid() != self.pid:
+            raise RuntimeError(f"{purpose} must run in the process that called init, but this is a child of it.")
+        group, number = "-".join(map(str, ranks)), self._held[ranks]
+        folder, limit, start = f"{group}/{number}", job.timeout(), time.monotonic()
+        self._held[ranks] += 1
+        cluster.post(folder, self.rank, text)
+        said = cluster.notes(folder)
+        while absent := [rank for rank in ranks if rank not in said]:
+            if (note := cluster.await_note(folder, absent[-1], _PATIENCE)) is not None:
+                said = said | {absent[-1]: note} if len(absent) == 1 else cluster.notes(folder)
+                continue
+            left = cluster.notes(_DEPARTURES)
+            said = cluster.notes(folder)  # read second: a rank may come, finish and leave in between
+            absent = [rank for rank in ranks if rank not in said]
+            if gone := [rank for rank in absent if rank in left]:
+                raise RuntimeError(f"Rank {self.rank} waits at {purpose}, but rank {gone[0]} {left[gone[0]]}.")
+            if absent and time.monotonic() - start > limit:
+                raise RuntimeError(
+                    f"Rank {self.rank} waited {limit:g} s at {purpose}, but {named(absent)} did not come. "
+                    "To wait longer, use `sporax launch --timeout` or SPORAX_TIMEOUT."
+                )
+        if number and self.rank == ranks[0]:
+            cluster.discard(f"{group}/{number - 1}")  # all are here, so all have read it
+        return said
+
+    def leave(self) -> None:
+        """Tell the others not to wait. After a failure, exit at once: JAX would first wait for them to finish."""
+        if os.getpid() != self.pid:
+            return
+        status = self.exit_status or int(hasattr(sys, "last_value"))  # which an uncaught exception sets
+        cluster.post(_DEPARTURES, self.rank, "has failed" if status else "has finished its program")
+        if status:
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(OSError, ValueError):
+                    stream.flush()
+            os._exit(status)
+
+
+def named(ranks: Iterable[int]) -> str:
+    """Return "rank 1" or "ranks 1, 3"."""
+    numbers = list(map(str, ranks))
+    return f"rank{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+
+
+attendee: Attendee | None = None
+
+
+def meet(ranks: Ranks, purpose: str) -> None:
+    """Wait for all of `ranks`, and check that they have come for the same thing."""
+    assert attendee is not None
+    said = attendee.tell(ranks, purpose, purpose)
+    if others := [rank for rank in ranks if said[rank] != purpose]:
+        raise RuntimeError(
+            f"Rank {attendee.rank} is at {purpose}, but rank {others[0]} is at {said[others[0]]}. All ranks of a group "
+            "must call the same collectives in the same order, on tensors of the same shape and type."
+        )
+
+
+def note_exit(code: object) -> None:
+    """Remember the argument of `sys.exit`, which Python shows to no exit handler."""
+    if attendee is not None:
+        attendee.exit_status = code % 256 if isinstance(code, int) else int(code is not None)
+
+
+@atexit.register  # at import, so that it runs after the program's own handlers and before JAX's
+def _leave() -> None:
+    if attendee is not None:
+        attendee.leave()
