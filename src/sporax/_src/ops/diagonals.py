@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,7 @@ from sporax._src.core.primitive import Primitive
 from sporax._src.ops.comparison import masked
 from sporax._src.ops.grids import positions
 from sporax._src.ops.indexing import TENSOR, GetItem, GetItemGrad, SetItem
+from sporax._src.ops.masking import masked_fill
 from sporax._src.ops.shape import movedim, ravel, reshape
 
 if TYPE_CHECKING:
@@ -162,3 +165,11 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
     return movedim(
         apply(SetItem(_LAST_TWO), matrices, as_tensor(src, input.dtype), *coordinates), (-2, -1), (dim1, dim2)
     )
+
+
+def fill_diagonal(input: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
+    """Return a copy with a number where all indices are equal. With `wrap`, a tall matrix's diagonal starts again."""
+    require_rank("fill_diagonal", "input", require_tensor("fill_diagonal", "input", input).shape, at_least=2)
+    first, *others = [positions(length, axis, input.ndim) for axis, length in enumerate(input.shape)]
+    first = first % (input.shape[1] + 1) if wrap else first
+    return masked_fill(input, functools.reduce(operator.and_, [first == other for other in others]), fill_value)

@@ -19,12 +19,15 @@ from sporax._src.core.checks import (
     require_tensor,
 )
 from sporax._src.core.dispatch import apply
+from sporax._src.core.handle import is_tensor
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.ops.comparison import select
 from sporax._src.ops.faults import require_in_range
+from sporax._src.ops.gather import gather, require_indices
 from sporax._src.ops.grids import positions
 from sporax._src.ops.indexing import GetItem, getitem
+from sporax._src.ops.introspection import isconstant
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.shape import reshape, swapaxes
 
@@ -44,12 +47,27 @@ def along(axis: int, item: Any) -> tuple[Any, ...]:
     return (_ALL,) * axis + (item,)
 
 
+def _window(who: Any, x: Tensor, axis: int, start: Any, length: int) -> Tensor:
+    """Take slices from a start that a graph may only know when it runs."""
+    if not is_tensor(start):
+        return narrow(x, axis, start, length)
+    require_in_range(
+        who, "start", require_indices(who, "start", start), 0, x.shape[axis] - length + 1, error=ValueError
+    )
+    return gather(x, reshape(start, ()) + positions(length), axis)
+
+
 class Slice(Primitive):
     """Take the block that starts at `begin` and has the lengths `size`, in which -1 means all the rest."""
 
     def __call__(self, input: Tensor, begin: Any, size: Any) -> Tensor:
         shape = require_tensor(self, "input", input).shape
-        begin, size = as_ints(self, "begin", begin, len(shape), 0), as_ints(self, "size", size, len(shape), -1)
+        size = as_ints(self, "size", size, len(shape), at_least=-1)
+        if not isconstant(begin) and -1 not in size and len(begin) == len(shape):
+            for axis, (start, length) in enumerate(zip(begin, size, strict=True)):
+                input = _window(self, input, axis, start, length)
+            return input
+        begin = as_ints(self, "begin", begin, len(shape), at_least=0)
         ends = [length if n == -1 else start + n for start, n, length in zip(begin, size, shape, strict=True)]
         if not all(start <= end <= length for start, end, length in zip(begin, ends, shape, strict=True)):
             raise ValueError(f"Slice needs a block inside shape {shape}, but got 'begin' {begin} and 'size' {size}.")
@@ -187,7 +205,10 @@ def narrow(input: Tensor, axis: int, start: int, length: int) -> Tensor:
     """Take `length` slices along an axis, from `start` on."""
     require_rank("narrow", "input", require_tensor("narrow", "input", input).shape, at_least=1)
     axis = as_axis("narrow", axis, input.ndim)
-    (start,), (length,) = as_ints("narrow", "start", start, 1), as_ints("narrow", "length", length, 1, at_least=0)
+    (length,) = as_ints("narrow", "length", length, 1, at_least=0)
+    if not isconstant(start):
+        return _window("narrow", input, axis, start + input.shape[axis] * (start < 0), length)
+    (start,) = as_ints("narrow", "start", start, 1)
     first = start + input.shape[axis] * (start < 0)
     if not 0 <= first <= input.shape[axis] - length:
         raise ValueError(

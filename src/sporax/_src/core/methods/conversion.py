@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sporax._src.core import dtypes
 from sporax._src.core.checks import require_tensor, require_type
+from sporax._src.core.context import get_context
 from sporax._src.core.errors import Uncapturable
 from sporax._src.core.handle import as_tensor, is_tensor, read
 from sporax._src.core.state import state
@@ -76,6 +77,16 @@ class ConversionMethods:
         return identity.identity(self)
 
     clone = value = copy
+
+    @property
+    def data(self: Any) -> Tensor:
+        """The tensor itself."""
+        return self
+
+    @property
+    def device(self) -> str:
+        """The kind of device that runs operators, such as "CPU"."""
+        return get_context("device_target")
 
     def contiguous(self: Any) -> Tensor:
         """Return the tensor: here, every one is laid out in order."""

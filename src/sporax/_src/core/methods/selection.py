@@ -52,6 +52,7 @@ class SelectionMethods:
     select_scatter = placing.select_scatter
     slice_scatter = placing.slice_scatter
     diagonal_scatter = diagonals.diagonal_scatter
+    fill_diagonal = diagonals.fill_diagonal
     unsorted_segment_min = segments.unsorted_segment_min
     unsorted_segment_max = segments.unsorted_segment_max
     unsorted_segment_prod = segments.unsorted_segment_prod
@@ -125,6 +126,10 @@ class SelectionMethods:
     ) -> Tensor:
         """Do `scatter` in place."""
         return overwrite(self, self.scatter(dim, index, value if src is None else src, reduce=reduce))
+
+    def fill_diagonal_(self: Any, fill_value: Any, wrap: bool = False) -> Tensor:
+        """Do `fill_diagonal` in place."""
+        return overwrite(self, self.fill_diagonal(fill_value, wrap))
 
     def scatter_add_(self: Any, dim: int, index: Tensor, src: Tensor) -> Tensor:
         """Do `scatter_add` in place."""

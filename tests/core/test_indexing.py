@@ -1,0 +1,179 @@
+"""Square brackets against NumPy, and views."""
+
+from unittest import mock
+
+import hypothesis.extra.numpy as arrays
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from operator_table import assert_same
+
+import sporax as ms
+from sporax import Tensor, ops
+from sporax._src.backend import eager
+
+SHAPE = (3, 4, 2)
+X = np.arange(24, dtype=np.float32).reshape(SHAPE)
+
+
+def item_for(length):
+    place = st.integers(-length, length - 1)
+    return place | st.slices(length) | arrays.arrays(np.int32, st.sampled_from([(), (2,), (3, 1)]), elements=place)
+
+
+@st.composite
+def mixed_indices(draw):
+    items = [draw(item_for(length)) for length in SHAPE]
+    start = draw(st.integers(0, 3))
+    if draw(st.booleans()):
+        items[start : draw(st.integers(start, 3))] = [...]
+    if draw(st.booleans()):
+        items.insert(draw(st.integers(0, len(items))), None)
+    return tuple(items)
+
+
+INDICES = mixed_indices() | arrays.basic_indices(SHAPE, allow_newaxis=True).map(np.index_exp.__getitem__)
+
+
+def run_everywhere(function, index, *inputs):
+    """Yield `function(index, *inputs)` on both eager tiers and compiled, with the index's arrays as tensors."""
+
+    def call(*tensors):
+        remaining = iter(tensors[len(inputs) :])
+        return function(
+            tuple([next(remaining) if is_array else item for item, is_array in fixed]), *tensors[: len(inputs)]
+        )
+
+    fixed = [(None, True) if isinstance(item, np.ndarray) else (item, False) for item in index]
+    given = [*inputs, *[item for item in index if isinstance(item, np.ndarray)]]
+    yield call(*map(Tensor, given))
+    with mock.patch.object(eager, "NUMPY_LIMIT", -1):
+        result = call(*map(Tensor, given))
+    yield result
+    yield ms.jit(call)(*map(Tensor, given))
+
+
+@settings(max_examples=30)
+@given(INDICES)
+def test_reading_and_its_gradient_follow_numpy(index):
+    def read(index, x):
+        return x[index], ms.grad(lambda x: x[index].sum())(x)
+
+    reads = np.zeros_like(X)
+    np.add.at(reads, index, 1)
+    for result in run_everywhere(read, index, X):
+        assert_same(result, (X[index], reads))
+
+
+@settings(max_examples=30)
+@given(INDICES, st.booleans())
+def test_writing_follows_numpy(index, one_number):
+    def write(index, x, value):
+        x[index] = value
+        return x
+
+    value = np.float32(-1) if one_number else -X[index]  # so a place that is named twice gets one value
+    expected = X.copy()
+    expected[index] = value
+    for result in run_everywhere(write, index, X, value):
+        assert_same(result, expected)
+
+
+@given(arrays.arrays(bool, st.sampled_from([SHAPE[:rank] for rank in range(4)])))
+def test_masks_follow_numpy(mask):
+    x, expected = Tensor(X), X.copy()
+    assert_same(x[Tensor(mask)], X[mask])
+    x[Tensor(mask)] *= 2
+    x[Tensor(~mask)] = -1
+    expected[mask] *= 2
+    expected[~mask] = -1
+    assert_same(x, expected)
+
+
+def test_lists_are_index_tensors():
+    for index in ([2, 0], ([0, 1], [True, False, True, False]), (..., [[1], [0]]), []):
+        assert_same(Tensor(X)[index], X[index])
+
+
+def test_the_gradient_of_a_write_goes_to_the_value_that_stayed():
+    def written(x, value):
+        x = x * 1
+        x[Tensor([1, 1])] = value
+        return x * Tensor([2.0, 3.0])
+
+    assert_same(ms.grad(written, (0, 1))(ops.ones(2), ops.ones(2)), (np.float32([2, 0]), np.float32([0, 3])))
+
+
+@pytest.mark.parametrize(
+    ("index", "error"),
+    [
+        (3, IndexError),
+        ((0, 0, 0, 0), IndexError),
+        ((..., ...), IndexError),
+        (1.0, IndexError),
+        ([True], IndexError),
+        (slice(None, None, 0), ValueError),
+        (slice(0.5, None), TypeError),
+        ([-4], RuntimeError),
+    ],
+    ids=str,
+)
+def test_bad_indices_are_refused(index, error):
+    x = Tensor(X)
+    with pytest.raises(error):
+        x[index]
+    with pytest.raises(error):
+        x[index] = 0
+    assert_same(x, X)
+
+
+VIEWS = {
+    "reshape": lambda x: x.reshape(4),
+    "view": lambda x: x.view(-1),
+    "T": lambda x: x.T,
+    "row": lambda x: x[0],
+    "slice": lambda x: x[0:1],
+    "astype": lambda x: x.astype(ms.float32),
+    "chain": lambda x: x.T[0].unsqueeze(0),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_write_through_a_view_reaches_its_base_only_in_eager_mode(name, mode):
+    class Write(ms.nn.Cell):
+        def construct(self, x):
+            part = VIEWS[name](x)
+            part[0] = 1
+            return x * 1
+
+    assert Write()(ops.zeros((2, 2)))[0, 0].item() == (mode == "eager")
+
+
+def test_a_view_follows_its_base_only_in_eager_mode(mode):
+    class Write(ms.nn.Cell):
+        def construct(self, x):
+            row = x[0]
+            x[0, 0] = 1
+            return row
+
+    x = ops.zeros((2, 2))
+    assert Write()(x)[0].item() == (mode == "eager")
+    assert x[0, 0].item() == 1
+
+
+def test_augmented_assignment_and_copies_leave_the_base_alone():
+    x = ops.zeros((2, 2))
+    row = x[0]
+    row += 1
+    for copy in (x.copy(), x[[0]], x.flip((0,)), x.tile((1, 1))):
+        copy[0] = 1
+    assert_same(x, np.zeros((2, 2), np.float32))
+
+
+def test_chained_writes_reach_the_base():
+    x = ops.zeros((2, 2))
+    x[0][1] = 1
+    x[1] += 2
+    x[:, 0].fill_(3)
+    assert_same(x, np.float32([[3, 1], [3, 2]]))
