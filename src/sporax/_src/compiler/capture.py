@@ -10,6 +10,7 @@ from sporax._src.compiler.guards import Guard
 from sporax._src.compiler.program import Fallback, Program
 from sporax._src.compiler.results import Results
 from sporax._src.compiler.session import Session
+from sporax._src.compiler.sharded import ShardedProgram
 from sporax._src.compiler.slots import same
 from sporax._src.core import tree
 from sporax._src.core.contents import settle
@@ -20,6 +21,7 @@ from sporax._src.core.scope import Scope
 from sporax._src.core.state import changed
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops import faults
+from sporax._src.parallel.planner.tasks import is_planning
 
 
 def capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
@@ -28,7 +30,8 @@ def capture(function: Callable[..., Any], subject: Any, arguments: Arguments) ->
     while True:
         session = Session(unrolled)
         try:
-            return _attempt(session, function, subject, arguments)
+            program = _attempt(session, function, subject, arguments)
+            return ShardedProgram.of(program, arguments) if is_planning() else program
         except Uncapturable as failure:
             fallback = Fallback(_guard_without_tensors(session), failure.reason, failure.location)
             fallback.error = failure.__cause__ if isinstance(failure.__cause__, Exception) else None
@@ -47,7 +50,7 @@ def _attempt(session: Session, function: Callable[..., Any], subject: Any, argum
     for x in (subject, *given):
         session.see(x)
     results = Results(session.known)
-    with changed(observer=session, in_try=False, differentiating=None), Scope() as scope:
+    with changed(observer=session, in_try=False, differentiating=None, planning=is_planning()), Scope() as scope:
         try:
             result = results.recipe(_call(session, scope, function, args, kwargs))
         finally:

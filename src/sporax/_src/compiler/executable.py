@@ -7,7 +7,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +18,23 @@ from sporax._src.compiler.passes import optimized
 from sporax._src.compiler.staged import Staged, communicates
 from sporax._src.core.handle import Handle
 from sporax._src.core.ir import Array, Graph
-from sporax._src.core.state import outside_capture
+from sporax._src.core.state import changed, outside_capture
 from sporax._src.core.storage import Owned
 
 _CACHE_SIZE = 64
 _cache: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
 
 
-def compile_graph(graph: Graph, state_count: int, *, can_fail: bool, donate: bool) -> Any:
+class Shardings(NamedTuple):
+    """Where the inputs and the outputs of a planned graph lie."""
+
+    inputs: tuple[jax.sharding.NamedSharding, ...]
+    outputs: tuple[jax.sharding.NamedSharding, ...]
+
+
+def compile_graph(
+    graph: Graph, state_count: int, *, can_fail: bool, donate: bool, shardings: Shardings | None = None
+) -> Any:
     """Return `run(state, others)` for a graph whose first `state_count` outputs replace its first inputs.
 
     With `can_fail`, the last output is the status, and the old state comes back if that is set. Equal graphs share
@@ -33,18 +42,22 @@ def compile_graph(graph: Graph, state_count: int, *, can_fail: bool, donate: boo
     """
     if graph.has_effects and communicates(graph):
         return Staged(graph, state_count, can_fail, lambda part: compile_graph(part, 0, can_fail=False, donate=False))
-    key = graph.key, state_count, can_fail, donate, tuning.tuned()
+    key = graph.key, state_count, can_fail, donate, shardings, tuning.tuned()
     if key not in _cache:
-        _cache[key] = tuning.jit(_step(graph, state_count, can_fail), donate_argnums=(0,) if donate else ())
+        options: dict[str, Any] = {"donate_argnums": (0,) if donate else ()}
+        if shardings is not None:
+            options["in_shardings"] = list(shardings.inputs[:state_count]), list(shardings.inputs[state_count:])
+            options["out_shardings"] = list(shardings.outputs)
+        _cache[key] = tuning.jit(_step(graph, state_count, can_fail, shardings is not None), **options)
         if len(_cache) > _CACHE_SIZE:
             _cache.popitem(last=False)
     _cache.move_to_end(key)
     return _cache[key]
 
 
-def _step(graph: Graph, state_count: int, can_fail: bool) -> Any:
+def _step(graph: Graph, state_count: int, can_fail: bool, is_sharded: bool) -> Any:
     def step(state: Sequence[Array], others: Sequence[Array]) -> list[Array]:
-        with outside_capture():
+        with outside_capture(), changed(partitioning=is_sharded):
             outputs = lowering.evaluate(optimized(graph), [*state, *others])
         if can_fail:
             failed = outputs[-1][0] != 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -11,12 +12,15 @@ from typing import Any
 import jax
 
 from sporax._src.compiler.arguments import Arguments
-from sporax._src.compiler.cache import name_of
+from sporax._src.compiler.cache import name_of, programs_of
 from sporax._src.compiler.jit import program_for
 from sporax._src.compiler.program import Fallback, Program
 from sporax._src.compiler.replay import GraphOperator
+from sporax._src.compiler.sharded import ShardedProgram
 from sporax._src.compiler.staged import communicates
 from sporax._src.core.ir import Graph, Value
+from sporax._src.parallel.planner.plan import Plan
+from sporax._src.parallel.planner.report import compiled_collectives, describe
 
 
 def _lines(graph: Graph, input_names: list[str], numbers: Iterator[int]) -> Iterator[str]:
@@ -42,7 +46,7 @@ def _lines(graph: Graph, input_names: list[str], numbers: Iterator[int]) -> Iter
 
 @dataclass(repr=False)
 class Report:
-    """What `explain` found. Print it to read the graph."""
+    """What `explain` found. Print it to read the graph or, in a parallel mode, the plan."""
 
     _name: str
     _program: Program | Fallback
@@ -53,15 +57,52 @@ class Report:
         """Why the function would run eagerly, as `file:line: reason`. Empty if it is one executable."""
         return [str(self._program)] if isinstance(self._program, Fallback) else []
 
+    @property
+    def _plan(self) -> Plan | None:
+        return self._program.plan if isinstance(self._program, ShardedProgram) else None
+
+    @property
+    def strategies(self) -> dict[str, tuple[tuple[int, ...], ...]]:
+        """For each forward operator of a planned function, into how many parts each axis of each input is split."""
+        return {step.name: step.strategy for step in self._plan.steps.values()} if self._plan else {}
+
+    @property
+    def predicted(self) -> dict[str, float]:
+        """The `seconds`, `bytes_per_device` and `collective_bytes` that the planner expects. Needs no devices."""
+        if (plan := self._plan) is None:
+            return {}
+        return {"seconds": plan.seconds, "bytes_per_device": plan.memory, "collective_bytes": plan.collective_bytes}
+
     @functools.cached_property
-    def bytes_per_device(self) -> int | None:
-        """Arguments, outputs and temporaries, less what they share, as XLA counts. None unless it is one executable."""
+    def _compiled(self) -> Any:
         program = self._program
         if isinstance(program, Fallback) or communicates(program.graph):
             return None
+        if isinstance(program, ShardedProgram):
+            return program.on_mesh().compiled
         types = [jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in program.graph.inputs]
-        compiled = program.executable.lower(types[: program.state_count], types[program.state_count :]).compile()
-        sizes = compiled.memory_analysis()
+        return program.executable.lower(types[: program.state_count], types[program.state_count :]).compile()
+
+    @functools.cached_property
+    def _collectives(self) -> list[tuple[str, int]]:
+        return list(compiled_collectives(self._compiled.as_text())) if self._plan else []
+
+    @property
+    def collectives(self) -> dict[str, int]:
+        """How many collectives of each kind XLA compiled for a planned function."""
+        return dict(collections.Counter(kind for kind, _ in self._collectives))
+
+    @property
+    def collective_bytes(self) -> int:
+        """The size of the results of those collectives on one device."""
+        return sum(size for _, size in self._collectives)
+
+    @property
+    def bytes_per_device(self) -> int | None:
+        """Arguments, outputs and temporaries, less what they share, as XLA counts. None unless it is one executable."""
+        if self._compiled is None:
+            return None
+        sizes = self._compiled.memory_analysis()
         return (
             sizes.argument_size_in_bytes
             + sizes.output_size_in_bytes
@@ -73,6 +114,8 @@ class Report:
         program = self._program
         if isinstance(program, Fallback):
             return f"{self._name} runs eagerly, while the Cells inside it still compile.\nFallback at {program}"
+        if self._plan:
+            return describe(self._plan, self._name)
         inputs = program.inputs(self._arguments)
         names = [f"@{getattr(x, '_name', None) or f'input{place}'}" for place, x in enumerate(inputs)]
         form = "is cut into executables at its collectives" if communicates(program.graph) else "is one executable"
@@ -99,6 +142,19 @@ class CellGraphExecutor:
 
     def __call__(self, obj: Any, *args: Any, phase: str = "predict") -> Any:
         return obj.compile_and_run(*args)
+
+    def _get_shard_strategy(self, obj: Any) -> dict[str, list[list[int]]]:
+        """Return the strategies of a Cell's latest plan, under names like `Default/network-Net/MatMul-op2`."""
+        programs = [found[0] for found in programs_of(obj, ())[0].by_signature.values()]
+        plans = [program.plan for program in programs if isinstance(program, ShardedProgram)]
+        if not plans:
+            raise RuntimeError(f"{name_of(obj)} has no strategies until it is compiled in (semi_)auto_parallel mode.")
+        scopes = {"": "Default"}
+        for path, cell in obj.cells_and_names():
+            parent, _, name = path.rpartition(".")
+            scopes.setdefault(path, f"{scopes.get(parent, 'Default')}/{name}-{type(cell).__name__}")
+        steps = [(*step.name.rpartition("/"), step.strategy) for step in plans[-1].steps.values()]
+        return {f"{scopes.get(path, 'Default')}/{name}": list(map(list, strategy)) for path, _, name, strategy in steps}
 
 
 cell_graph_executor = CellGraphExecutor()

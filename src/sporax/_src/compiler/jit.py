@@ -13,7 +13,6 @@ import jax
 from sporax._src.backend import tuning
 from sporax._src.compiler.arguments import Arguments
 from sporax._src.compiler.cache import programs_of
-from sporax._src.compiler.executable import compile_graph
 from sporax._src.compiler.program import Fallback, Program
 from sporax._src.compiler.replay import GraphOperator, pull_back
 from sporax._src.compiler.runtime import callee
@@ -21,7 +20,7 @@ from sporax._src.core import context, errors
 from sporax._src.core.checks import describe
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import write
-from sporax._src.core.ir import Array, Graph
+from sporax._src.core.ir import Array
 from sporax._src.core.keys import freeze
 from sporax._src.core.primitive import Gradient, Tier
 from sporax._src.core.state import changed, state
@@ -127,10 +126,10 @@ class Call(GraphOperator):
 
     tier = Tier.DIRECT
 
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
-        self._executable = compile_graph(graph, 0, can_fail=False, donate=False)
-        self._pull_back = functools.partial(pull_back, graph)
+    def __init__(self, program: Program) -> None:
+        super().__init__(program.graph)
+        self._executable = program.stateless_executable()
+        self._pull_back = functools.partial(pull_back, program.graph)
 
     def kernel(self, *arrays: Array) -> tuple[Array, ...]:
         outputs = self._executable([], list(arrays))
@@ -145,7 +144,7 @@ class Call(GraphOperator):
 
 
 def _run_on_tape(program: Program, arguments: Arguments) -> Any:
-    program.differentiable_form = program.differentiable_form or Call(program.graph)
+    program.differentiable_form = program.differentiable_form or Call(program)
     inputs, count = program.inputs(arguments), program.state_count
     outputs = apply(program.differentiable_form, *inputs)
     result = program.finish(outputs[count:])

@@ -48,6 +48,10 @@ class Program:
         """The compiled graph. A callback that raises destroys donated arrays, so a graph with one gets none."""
         return compile_graph(self.graph, self.state_count, can_fail=self.can_fail, donate=not self.graph.has_effects)
 
+    def stateless_executable(self) -> Any:
+        """Return the compiled graph as a tape needs it: it takes all inputs as `others`, and overwrites none."""
+        return compile_graph(self.graph, 0, can_fail=False, donate=False)
+
     def run(self, arguments: Arguments) -> Any:
         """Run the graph, write its state back, and return the function's result."""
         inputs, count, graph = self.inputs(arguments), self.state_count, self.graph

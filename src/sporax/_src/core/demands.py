@@ -94,7 +94,7 @@ def call_with_strategies(
         return result
     values, end = _with_axes(result), len(nodes)
     _note(nodes[start:], who, (), [])
-    result = tree.map_tensors(lambda x: x.copy(), result)
+    result = tree.map_tensors(lambda x: x._converted(None), result)
     _note(nodes[end:], who, out_strategy, values, "output")
     return result
 

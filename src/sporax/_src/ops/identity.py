@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import jax
+
 from sporax._src.backend.arrays import is_integral
 from sporax._src.core import dtypes, tree
 from sporax._src.core.dispatch import apply
@@ -56,6 +58,16 @@ class Depend(Primitive):
 
     def __call__(self, value: Any, expr: Any) -> Any:
         return value
+
+
+class AfterAll(Primitive):
+    """Return the inputs, each as if it depended on all: XLA must not start early on them, nor reuse earlier work."""
+
+    def kernel(self, *arrays: Array) -> tuple[Array, ...]:
+        return jax.lax.optimization_barrier(arrays)
+
+    def vjp(self, *arguments: Any) -> tuple[Tensor, ...]:
+        return arguments[-1]
 
 
 class Cast(Primitive):

@@ -147,7 +147,11 @@ cost_model = Settings(
     costmodel_communi_const=3072.0,
     costmodel_communi_threshold=2048.0,
     costmodel_gamma=0.001,
+    device_flops=100e12,
     device_memory_capacity=16.0 * 2**30,
+    link_bandwidth=25e9,
+    link_latency=10e-6,
+    memory_bandwidth=900e9,
     multi_subgraphs=False,
     run_phase=0,
 )

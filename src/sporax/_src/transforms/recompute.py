@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 
 from sporax._src.backend import lowering
-from sporax._src.compiler.control import Switch
+from sporax._src.compiler.control import Switch, switch
 from sporax._src.compiler.fork import Fork
 from sporax._src.compiler.jit import jit
 from sporax._src.compiler.merging import DEAD
@@ -25,14 +26,13 @@ from sporax._src.core.tensor import Tensor
 _OPTIONS = ("use_reentrant", "output_recompute", "early_stop")  # they choose among MindSpore's ways to do the same
 
 
-class _AfterAll(Primitive):
-    """Return the inputs, each as if it depended on all: XLA must not start early on them, nor reuse earlier work."""
+class _Opaque(Primitive):
+    """Return the input, in a way that XLA does not see through."""
 
-    def kernel(self, *arrays: Array) -> tuple[Array, ...]:
-        return jax.lax.optimization_barrier(arrays)
+    differentiable = False
 
-    def vjp(self, *arguments: Any) -> tuple[Tensor, ...]:
-        return arguments[-1]
+    def kernel(self, x: Array) -> Array:
+        return jax.lax.optimization_barrier(x)
 
 
 class Recomputed(Switch):
@@ -42,9 +42,9 @@ class Recomputed(Switch):
         return tuple(lowering.evaluate(self.graphs[0], operands))
 
     def backward(self, inputs: Sequence[Tensor], outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
-        held = iter(apply(_AfterAll(), *inputs[1:], *[dout for dout in douts if dout is not None]))
-        operands = [next(held) for _ in inputs[1:]]
-        return [None, *pull_back(self.graphs[0], operands, [x if x is None else next(held) for x in douts], wanted[1:])]
+        # On a CPU, XLA merges the repeated work with the first across a barrier, but not across a branch.
+        again = functools.partial(pull_back, self.graphs[0], inputs[1:], douts, wanted[1:])
+        return [None, *switch(apply(_Opaque(), as_tensor(True)), [again, lambda: [None] * len(wanted[1:])])]
 
 
 def recompute(block: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -52,6 +52,12 @@ def recompute(block: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     kwargs = {name: x for name, x in kwargs.items() if name not in _OPTIONS}
     if state.scope is None:
         return (jit(block) if state.tapes else block)(*args, **kwargs)  # a compiled call is one operator on a tape
+    if state.planning:  # the planner has to see inside, and repeats the nodes itself
+        nodes, mark = state.scope.nodes, object()
+        start, outputs = len(nodes), callee(block)(*args, **kwargs)
+        for node in nodes[start:]:
+            node.block = mark
+        return outputs
     result = Register("the result", DEAD, is_users=True)
     fork = Fork(as_tensor(0), [result], [block, args, kwargs])
     fork.begin()

@@ -1,0 +1,67 @@
+"""Meshes of real devices, or of virtual ones on a CPU."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.extend.backend
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from sporax._src.core.ir import Array
+
+MOST_VIRTUAL_DEVICES = 1024  # each takes a few threads
+
+
+def mesh_of(shape: Sequence[int]) -> Mesh:
+    """Return a mesh of the first devices. One process on a CPU makes as many as it needs."""
+    count = math.prod(shape)
+    if len(jax.devices()) < count:
+        _add_virtual_devices(count)
+    names = tuple(map(_axis_name, range(len(shape))))
+    return Mesh(np.array(jax.devices()[:count]).reshape(shape), names, axis_types=(AxisType.Auto,) * len(shape))
+
+
+def _add_virtual_devices(count: int) -> None:
+    if jax.devices()[0].platform != "cpu" or jax.process_count() > 1:
+        raise RuntimeError(
+            f"The plan needs {count} devices, but there are {len(jax.devices())}. Lower device_num, or run it on "
+            "virtual devices: in one process, with set_context(device_target='CPU')."
+        )
+    if count > MOST_VIRTUAL_DEVICES:
+        raise RuntimeError(
+            f"Sporax can plan for {count} devices, but runs at most {MOST_VIRTUAL_DEVICES} virtual ones."
+        )
+    jax.extend.backend.clear_backends()  # arrays that exist stay usable, and executables are compiled again
+    jax.config.update("jax_num_cpu_devices", count)
+
+
+def _axis_name(axis: int) -> str:
+    return f"axis{axis}"
+
+
+def sharding_on(mesh: Mesh, layout: Sequence[Sequence[int]]) -> NamedSharding:
+    """Return the sharding that splits each dimension along some axes of a mesh."""
+    return NamedSharding(mesh, PartitionSpec(*[tuple(map(_axis_name, axes)) or None for axes in layout]))
+
+
+def scatter(whole: np.ndarray, sharding: NamedSharding) -> Array:
+    """Copy to each device of this process its part of an array."""
+    return jax.make_array_from_callback(whole.shape, sharding, lambda index: np.array(whole[index]))
+
+
+def gather(array: Array) -> np.ndarray:
+    """Return a copy of all of a sharded array."""
+    whole = np.empty(array.shape, array.dtype)
+    for shard in array.addressable_shards:
+        if shard.replica_id == 0:
+            whole[shard.index] = shard.data
+    return whole
+
+
+def finish(arrays: Sequence[Array], mesh: Mesh) -> None:
+    """Wait for a step on CPU devices, whose collectives can deadlock when many steps are queued."""
+    if mesh.devices.flat[0].platform == "cpu":
+        jax.block_until_ready(arrays)

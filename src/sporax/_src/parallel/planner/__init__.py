@@ -1,0 +1,1 @@
+"""Choosing how each operator of a graph is split among devices, and splitting it so."""

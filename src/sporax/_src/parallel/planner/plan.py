@@ -1,0 +1,202 @@
+"""A strategy for each operator and a layout for each tensor, with what they are predicted to cost."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sporax._src.core.demands import Counts
+from sporax._src.core.ir import Graph, Node, Value
+from sporax._src.parallel.planner import costs
+from sporax._src.parallel.planner.layouts import (
+    ALL_GATHER,
+    ALL_REDUCE,
+    ALL_TO_ALL,
+    SLICE,
+    Layout,
+    common,
+    counts_of,
+    deal,
+    parts_of,
+    route,
+    whole,
+)
+from sporax._src.parallel.planner.problem import Problem, Task, size_in_bytes, updating
+from sporax._src.parallel.planner.roles import primal, subgraphs
+from sporax._src.parallel.planner.search import Solution, search
+from sporax._src.parallel.planner.strategies import Choices, choices_of, demanded, work_of
+
+
+class Transfer(NamedTuple):
+    """One collective."""
+
+    kind: str
+    size: int  # the bytes of its result on each device
+    devices: int  # how many exchange with each other
+    phase: str  # "forward", "backward" or "update"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A forward operator under its strategy."""
+
+    name: str
+    choices: Choices
+    choice: int
+
+    @functools.cached_property
+    def layouts(self) -> tuple[Layout, ...]:
+        """Those of the operands, then of the outputs."""
+        return tuple([layouts.items[self.choice] for layouts in self.choices.tensors])
+
+    @property
+    def strategy(self) -> tuple[Counts, ...]:
+        """Into how many parts each dimension of each operand is split."""
+        operands = self.choices.tensors[: len(self.choices.work.signature.inputs)]
+        return tuple([counts_of(layouts.mesh, layouts.items[self.choice]) for layouts in operands])
+
+
+class Plan:
+    """The answer to a Task. Making it needs neither values nor devices."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.mesh = task, task.mesh
+        self._problem = problem = Problem(task)
+        cap = task.hardware.device_memory_capacity if task.policy == "search" else math.inf
+        self.solution: Solution = search(problem.sizes, problem.terms, problem.guess, cap)
+        if self.solution.memory > cap:
+            raise RuntimeError(
+                f"No plan for {task.devices} devices fits in {readable(cap)} on each: the leanest needs "
+                f"{readable(self.solution.memory)}. Use more devices, a smaller batch or Cell.recompute(), or give the "
+                "real size with set_cost_model_context(device_memory_capacity=...)."
+            )
+        values = self.solution.values
+        self.steps: dict[Node, Step] = {}
+        for node, choices in problem.choices.items():
+            self._add_step(node, choices, values[problem.variables[node]])
+        self._add_inner_steps(task.graph)
+        self.homes = {x: layouts.items[values[variable]] for x, (variable, layouts) in problem.homes.items()}
+        self._place_inputs()
+        self._follow_gradients()
+        self.unfollowed = list(dict.fromkeys(problem.notes))  # the user's strategies that could not be followed
+
+    def _add_step(self, node: Node, choices: Choices, choice: int) -> None:
+        cell = f"{node.origin.cell}/" if node.origin and node.origin.cell else ""
+        self.steps[node] = Step(f"{cell}{node.op.name}-op{len(self.steps)}", choices, choice)
+
+    def _add_inner_steps(self, graph: Graph) -> None:
+        """Inside branches and loops only the user's strategies are set, and XLA spreads them."""
+        for inner in (inner for node in graph.nodes for inner in subgraphs(node)):
+            for node in inner.nodes if self.task.policy != "data parallel" else ():
+                if any(demand.operands for demand in node.demands):
+                    fixed = demanded(node, work_of(node), self.task.devices, self._problem.notes)
+                    self._add_step(node, choices_of(work_of(node), self.mesh, fixed, False), 0)
+            self._add_inner_steps(inner)
+
+    def _place_inputs(self) -> None:
+        task, problem = self.task, self._problem
+        for x in task.graph.inputs:
+            if (counts := task.data.get(x)) is not None:
+                self.homes[x] = deal(self.mesh, counts)
+            elif x not in self.homes:
+                reads = [self.steps[node].layouts[place] for node, place in problem.readers.get(x, ())]
+                self.homes[x] = common(reads) if reads else whole(len(x.shape))
+        for slot, weight in problem.roles.slots.items():
+            self.homes[slot] = task.slot_layout(weight, self.homes[weight])
+
+    def _follow_gradients(self) -> None:
+        """Give a gradient the layout of its value, and a sum of gradients or an updated weight that of its terms."""
+        for node in self.task.graph.nodes:
+            if marked := primal(node):
+                like = [marked[0].operands[marked[1]]]
+            elif node.op.elementwise and node not in self.steps:
+                like = [x for x in node.operands if x.shape == node.outputs[0].shape]
+            else:
+                continue
+            if layout := next((self.homes[x] for x in like if x in self.homes), None):
+                self.homes[node.outputs[0]] = layout
+
+    @property
+    def output_layouts(self) -> list[Layout]:
+        """Where the graph leaves its outputs. State stays where it was."""
+        graph, count = self.task.graph, self.task.state_count
+        return [self.homes.get(x, whole(len(x.shape))) for x in [*graph.inputs[:count], *graph.outputs[count:]]]
+
+    @functools.cached_property
+    def data_parallel(self) -> Plan:
+        """The plan that only splits the batch, to compare with."""
+        return Plan(dataclasses.replace(self.task, policy="data parallel", slot_parts=None))
+
+    def _moves(self, value: Value, source: Layout, target: Layout, phase: str) -> Iterator[Transfer]:
+        for kind, layout in route(self.mesh, source, target):
+            before, after = parts_of(self.mesh, source), parts_of(self.mesh, layout)
+            if kind == ALL_TO_ALL:
+                counts = zip(counts_of(self.mesh, source), counts_of(self.mesh, layout), strict=True)
+                devices = max(new // old for old, new in counts)
+            else:
+                devices = before // after if kind == ALL_GATHER else 2
+            if kind != SLICE:
+                yield Transfer(kind, size_in_bytes(value) // after, devices, phase)
+            source = layout
+
+    @functools.cached_property
+    def transfers(self) -> dict[Node | Value, list[Transfer]]:
+        """The collectives that each forward operator, and the update of each weight, is predicted to need."""
+        found: dict[Node | Value, list[Transfer]] = collections.defaultdict(list)
+        roles, fetched = self._problem.roles, set()
+        for node in self._problem.choices:
+            step, operands, gradients = self.steps[node], node.operands, roles.gradients.get(node, ())
+            for place, (x, layout) in enumerate(zip([*operands, *node.outputs], step.layouts, strict=True)):
+                home, is_output = self.homes.get(x, layout), place >= len(operands)
+                if not is_output and (x, layout) not in fetched:
+                    fetched.add((x, layout))
+                    found[node] += self._moves(x, home, layout, "forward")
+                if is_output or place in gradients:
+                    phase = "forward" if is_output else "backward"
+                    size, terms = (int(each[step.choice]) for each in costs.partial_sums(step.choices, place))
+                    found[node] += [Transfer(ALL_REDUCE, size, terms, phase)] * (terms > 1)
+                    found[node] += self._moves(x, layout, home, phase)
+        for weight, slot in {weight: slot for slot, weight in roles.slots.items()}.items():
+            found[weight] += self._moves(weight, self.homes[slot], self.homes[weight], "update")
+        return found
+
+    def seconds_of(self, subject: Node | Value) -> float:
+        """Return the predicted time of a forward operator with its gradients, or of the update of a weight."""
+        problem, hardware = self._problem, self.task.hardware
+        total = sum(hardware.collective(x.kind, x.size, x.devices) for x in self.transfers.get(subject, ()))
+        if isinstance(subject, Node):
+            step = self.steps[subject]
+            gradients = len(problem.roles.gradients.get(subject, ()))
+            return total + float(costs.computing(hardware, step.choices, gradients)[step.choice])
+        layouts = self.homes[subject], self.task.slot_layout(subject, self.homes[subject])
+        parts, slot_parts = (parts_of(self.mesh, layout) for layout in layouts)
+        return total + float(
+            updating(hardware, size_in_bytes(subject), problem.slot_counts[subject], parts, slot_parts)
+        )
+
+    @functools.cached_property
+    def seconds(self) -> float:
+        """The predicted time of one call, with nothing overlapped."""
+        weights = [x for x in self._problem.updated if x in self._problem.variables]
+        return math.fsum(map(self.seconds_of, [*self._problem.choices, *weights]))
+
+    @property
+    def collective_bytes(self) -> int:
+        """The predicted size of the results of all collectives on one device."""
+        return sum(x.size for transfers in self.transfers.values() for x in transfers)
+
+    @property
+    def memory(self) -> int:
+        """The predicted bytes on each device: weights, their gradients and state, and what the backward pass needs."""
+        return round(self.solution.memory)
+
+
+def readable(size: float) -> str:
+    """Return a number of bytes with a unit."""
+    power = min(4, max(0, int(size).bit_length() - 1) // 10)
+    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

@@ -1,0 +1,73 @@
+"""What the parallel context asks of the planner."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import jax
+
+from sporax._src.core.demands import Counts, Request
+from sporax._src.core.handle import Handle
+from sporax._src.core.ir import Graph, Value
+from sporax._src.parallel.context import ParallelMode, algorithm, cost_model, settings
+from sporax._src.parallel.planner.costs import Hardware
+from sporax._src.parallel.planner.problem import Task, size_in_bytes
+from sporax._src.parallel.planner.strategies import check
+
+
+def is_planning() -> bool:
+    """Tell whether compiled code is to be split among devices."""
+    return settings["parallel_mode"] in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL)
+
+
+def task_for(
+    graph: Graph, state_count: int, tensors: Sequence[Handle], arguments: Sequence[Handle], places: Sequence[int]
+) -> Task:
+    """Describe a graph that reads `tensors`. Those whose `places` fall among the call's `arguments` are its data."""
+    if (stages := settings["pipeline_stages"]) > 1:
+        raise NotImplementedError(
+            f"Sporax does not search or run pipeline stages yet, but pipeline_stages is {stages}. Leave it at 1, and "
+            "split the weights with shard() or parallel_mode='auto_parallel'."
+        )
+    devices = settings["device_num"] if "device_num" in settings.given else _real_devices()
+    parameters = {x: tensor for x, tensor in zip(graph.inputs, tensors, strict=True) if tensor._is_parameter}
+    arrivals = _arrivals(arguments, devices)
+    searches = settings["parallel_mode"] == ParallelMode.AUTO_PARALLEL or settings["sharding_propagation"]
+    return Task(
+        graph,
+        state_count,
+        {x: getattr(tensor, "_name", "state") for x, tensor in parameters.items()},
+        {x: arrivals[place] for x, place in zip(graph.inputs, places, strict=True) if place < len(arguments)},
+        devices,
+        Hardware(*(cost_model[field.name] for field in dataclasses.fields(Hardware))),
+        "search" if searches else "by hand",
+        algorithm["fully_use_devices"],
+        _slot_parts(parameters, devices) if settings["enable_parallel_optimizer"] else None,
+    )
+
+
+def _real_devices() -> int:
+    """Virtual devices do not count: how many there are depends on what has run before."""
+    return jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
+
+
+def _arrivals(arguments: Sequence[Handle], devices: int) -> list[Counts | None]:
+    strategy = settings["dataset_strategy"]
+    if isinstance(strategy, str) or len(strategy) != len(arguments):  # another function's, such as an optimizer's
+        return [None] * len(arguments)
+    found = [tuple(counts) for counts in strategy]
+    check(Request("The dataset", tuple(found), tuple(x.shape for x in arguments if x.shape)), None, devices)
+    return [counts if x.shape else None for counts, x in zip(found, arguments, strict=True)]
+
+
+def _slot_parts(parameters: dict[Value, Handle], devices: int) -> dict[Value, int]:
+    config = settings["parallel_optimizer_config"]
+    wanted = config.get("optimizer_weight_shard_size", settings["optimizer_weight_shard_size"])
+    least = config.get("parallel_optimizer_threshold", 0) * 1024
+    return {
+        x: math.gcd(devices, wanted) if wanted > 0 else devices
+        for x, tensor in parameters.items()
+        if getattr(tensor, "parallel_optimizer", False) and size_in_bytes(x) >= least
+    }
