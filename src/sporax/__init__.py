@@ -1,6 +1,6 @@
 """Sporax runs MindSpore programs unchanged, on XLA."""
 
-from sporax import amp, common, communication, context, log, nn, numpy, ops, parallel, train
+from sporax import amp, common, communication, context, log, nn, numpy, ops, parallel, profiler, train
 from sporax._src import backend as _backend
 from sporax._src.compat.imports import alias_mindspore
 from sporax._src.compat.imports import install_paths as _install_paths
@@ -13,8 +13,10 @@ from sporax._src.transforms.batching import vmap
 from sporax._src.transforms.gradients import get_grad, grad, value_and_grad
 from sporax._src.transforms.jacobians import jacfwd, jacrev, jvp, vjp
 from sporax._src.transforms.recompute import recompute
+from sporax._src.transforms.sharding import shard
 from sporax._src.version import __version__
 from sporax.common import *
+from sporax.profiler import *
 from sporax.train import *
 
 _install_paths()

@@ -13,14 +13,16 @@ from sporax._src.compiler.jit import find_program, in_graph_mode, report_fallbac
 from sporax._src.compiler.program import Fallback
 from sporax._src.compiler.runtime import callee
 from sporax._src.core import dtypes, errors, tree
-from sporax._src.core.checks import require_choice, require_int, require_strategy, require_type
+from sporax._src.core.checks import require_choice, require_int, require_type
 from sporax._src.core.parameter import Parameter
 from sporax._src.core.state import state
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.hooks import HookHandle, Hooks
 from sporax._src.nn.members import Members
 from sporax._src.transforms.custom_gradient import call_with_bprop
+from sporax._src.transforms.forward_reuse import call_and_remember
 from sporax._src.transforms.recompute import recompute
+from sporax._src.transforms.sharding import Boundary, needs_compiling
 
 __all__ = ["Cell"]
 
@@ -41,6 +43,7 @@ class Cell(Members):
     _compute_dtype: dtypes.DType | None = None
     _casts_parameters = True  # False where `to_float` should convert the inputs alone
     _recomputes = False
+    _boundary: Boundary | None = None
     _hooks: Hooks | None = None
     _dynamic_inputs: tuple[Any, ...] | None = None
     _flags: dict[str, Any] = {}  # noqa: RUF012 (replaced, never changed)
@@ -55,17 +58,19 @@ class Cell(Members):
         raise AttributeError(f"{type(self).__name__} must define construct(self, ...) to be called.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if state.scope is not None or not in_graph_mode():
-            return self._run(*args, **kwargs)
-        return self.compile_and_run(*args, **kwargs)
-
-    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
-        """Call the Cell as one executable, whatever the mode."""
         try:
-            return run_compiled(self._run, self, args, kwargs)
+            if state.scope is None and in_graph_mode():
+                return self.compile_and_run(*args, **kwargs)
+            if state.tapes or kwargs or state.no_grad or (state.scope is None and not self.requires_grad):
+                return self._run(*args, **kwargs)
+            return call_and_remember(self, self._run, args)
         except Exception as error:
             errors.point_at_user(error)
             raise
+
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the Cell as one executable, whatever the mode."""
+        return run_compiled(self._run, self, args, kwargs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Capture and check the Cell for these inputs, without running it."""
@@ -91,6 +96,10 @@ class Cell(Members):
 
     def _forward(self, *args: Any, **kwargs: Any) -> Any:
         construct = callee(self.construct)
+        if self._boundary is not None:
+            if needs_compiling():
+                return run_compiled(self._forward, self._forward, args, kwargs)
+            construct = functools.wraps(construct)(functools.partial(self._boundary.around, self, construct))
         if hasattr(type(self), "bprop") or "bprop" in vars(self):
             bound = inspect.signature(construct).bind(*args, **kwargs)
             forward = functools.partial(construct, **bound.kwargs)
@@ -126,7 +135,7 @@ class Cell(Members):
         return self._set_everywhere(training=mode, phase="train" if mode else "predict")
 
     def set_grad(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`. Gradients do not depend on it."""
+        """In eager mode, keep the last call, so that a gradient of the weights for the same inputs can use it."""
         self.requires_grad = requires_grad
         return self
 
@@ -171,14 +180,12 @@ class Cell(Members):
         """Accept options for MindSpore's compiler, which change no result."""
 
     def shard(self, in_strategy: Any, out_strategy: Any = None, parameter_plan: Any = None, **options: Any) -> Self:
-        """Record how the inputs, the outputs and named Parameters are split. No result depends on it."""
-        self.in_strategy = require_strategy("shard", "in_strategy", in_strategy)
-        self.out_strategy = require_strategy("shard", "out_strategy", out_strategy)
-        self.parameter_plan = parameter_plan and require_type("shard", "parameter_plan", parameter_plan, dict)
+        """Say how the inputs, the outputs and named Parameters are split. The search chooses for what lies between."""
+        self._boundary = Boundary(self, in_strategy, out_strategy, parameter_plan)
         return self
 
     def set_auto_parallel(self) -> Self:
-        """Mark the Cell as the one whose strategies are to be chosen."""
+        """Set the flag that early releases needed. In (semi_)auto_parallel mode every compiled Cell is planned."""
         return self.add_flags(auto_parallel=True)
 
     def set_broadcast_flag(self, mode: bool = True) -> Self:
