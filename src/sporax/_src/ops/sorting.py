@@ -77,7 +77,10 @@ class Sort(Primitive):
 
 @dataclass(eq=False, repr=False)
 class TopK(Primitive):
-    """Return the `k` largest along the last axis and their int32 indices, in falling order even if not `sorted`."""
+    """Return the `k` largest along the last axis and their int32 indices, in falling order.
+
+    As in MindSpore, a whole row that need not be `sorted` is left as it is.
+    """
 
     sorted: bool = True
     tier = Tier.EITHER
@@ -91,6 +94,8 @@ class TopK(Primitive):
         return apply(self, input_x, _count(self, k, input_x.shape[-1]))
 
     def kernel(self, x: Array, k: int) -> tuple[Array, Array]:
+        if not self.sorted and k == x.shape[-1]:
+            return x, namespace(x).broadcast_to(np.arange(k, dtype=np.int32), x.shape)
         if not on_host(x) and x.dtype != bool:
             return tuple(jax.lax.top_k(x, k))
         order = _order(x, -1, True)[..., :k]

@@ -1,0 +1,202 @@
+"""Tensors made from shapes and numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    as_ints,
+    broadcast_shapes,
+    require_choice,
+    require_int,
+)
+from sporax._src.core.promotion import convert
+from sporax._src.numpy.conversion import as_type, asarray, borrowed
+from sporax._src.ops import diagonals, distributions, grids
+from sporax._src.ops import shape as shapes
+
+if TYPE_CHECKING:
+    from sporax._src.core.tensor import Tensor
+
+__all__ = [
+    "full", "zeros", "ones", "full_like", "zeros_like", "ones_like", "arange", "linspace", "logspace", "geomspace",
+    "eye", "identity", "tri", "tril_indices", "triu_indices", "diag_indices", "meshgrid", "indices", "ix_", "vander",
+    "hanning", "hamming", "blackman", "bartlett", "rand", "randn", "randint", "empty", "empty_like",
+]  # fmt: skip
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    """Return a tensor with `fill_value`, which may be a tensor that broadcasts, everywhere."""
+    return asarray(fill_value, dtype).broadcast_to(as_ints("full", "shape", shape, at_least=0))
+
+
+def zeros(shape: Any, dtype: Any = dtypes.float32) -> Tensor:
+    """Return a tensor of zeros."""
+    return full(shape, 0, as_type(dtype, dtypes.float32))
+
+
+def ones(shape: Any, dtype: Any = dtypes.float32) -> Tensor:
+    """Return a tensor of ones."""
+    return full(shape, 1, as_type(dtype, dtypes.float32))
+
+
+def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+    """Return `fill_value` everywhere, by default in the type and shape of `a`."""
+    a = asarray(a)
+    return full(a.shape if shape is None else shape, fill_value, as_type(dtype, a.dtype))
+
+
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+    """Return zeros, by default in the type and shape of `a`."""
+    return full_like(a, 0, dtype, shape)
+
+
+def ones_like(a: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+    """Return ones, by default in the type and shape of `a`."""
+    return full_like(a, 1, dtype, shape)
+
+
+def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+    """Return the numbers from `start` up to `stop`, or from zero up to `start`: int32, or float32 if any is a float."""
+    steps = grids.arange(start, stop, 1 if step is None else step, dtype=as_type(dtype))
+    return convert(steps, dtypes.int32) if dtype is None and steps.dtype.kind == "i" else steps
+
+
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0
+) -> Any:
+    """Return `num` evenly spaced numbers, or tensors along a new axis; with `retstep`, the spacing too."""
+    (num,) = as_ints("linspace", "num", num, length=1, at_least=0)
+    first, last = asarray(start, dtypes.float64), asarray(stop, dtypes.float64)
+    step = (last - first) / max(num - 1 if endpoint else num, 1)
+    places = grids.positions(num, 0, step.ndim + 1)
+    values = last.where(places == (max(num - 1, 1) if endpoint else num), first + places * step)
+    dtype = as_type(dtype, dtypes.float32)
+    values = convert(shapes.movedim(values, 0, axis), dtype)
+    return (values, convert(step, dtype if dtype.kind == "f" else dtypes.float32)) if retstep else values
+
+
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0, dtype: Any = None, axis: int = 0
+) -> Tensor:
+    """Return `base` to the power of `linspace`."""
+    return convert(
+        base ** linspace(start, stop, num, endpoint, False, dtypes.float64, axis), as_type(dtype, dtypes.float32)
+    )
+
+
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Tensor:
+    """Return `num` numbers with one ratio from each to the next."""
+    first, last = asarray(start, dtypes.float64), asarray(stop, dtypes.float64)
+    values = first * logspace(0, (last / first).log10(), num, endpoint, dtype=dtypes.float64)
+    return convert(shapes.movedim(values, 0, axis), as_type(dtype, dtypes.float32))
+
+
+def _offsets(who: str, rows: int, columns: int | None) -> Tensor:
+    """Return for each element of a matrix how far above the main diagonal it is."""
+    columns = rows if columns is None else columns
+    return grids.positions(require_int(who, "M", columns, 0)) - grids.positions(require_int(who, "N", rows, 0), 0, 2)
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = dtypes.float32) -> Tensor:
+    """Return a matrix with ones on diagonal `k`."""
+    return convert(_offsets("eye", N, M) == require_int("eye", "k", k), as_type(dtype, dtypes.float32))
+
+
+def identity(n: int, dtype: Any = dtypes.float32) -> Tensor:
+    """Return the identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = dtypes.float32) -> Tensor:
+    """Return a matrix with ones on and below diagonal `k`."""
+    return convert(_offsets("tri", N, M) <= require_int("tri", "k", k), as_type(dtype, dtypes.float32))
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    """Return the rows and the columns of the elements on and below diagonal `k`."""
+    return tuple(diagonals.tril_indices(n, n if m is None else m, k, dtype=dtypes.int32))
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
+    """Return the rows and the columns of the elements on and above diagonal `k`."""
+    return tuple(diagonals.triu_indices(n, n if m is None else m, k, dtype=dtypes.int32))
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
+    """Return the index of the main diagonal."""
+    return tuple(arange(n) for _ in range(ndim))
+
+
+def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> list[Tensor]:
+    """Stretch each vector over a grid or, if `sparse`, only turn it along its axis."""
+    axes = list(range(len(xi)))
+    if require_choice("meshgrid", "indexing", indexing, ("xy", "ij")) == "xy":
+        axes[:2] = axes[:2][::-1]
+    lines = [
+        asarray(x).reshape([-1 if i == axis else 1 for i in range(len(xi))]) for x, axis in zip(xi, axes, strict=True)
+    ]
+    shape = broadcast_shapes("meshgrid", *[line.shape for line in lines])
+    return lines if sparse else [line.broadcast_to(shape) for line in lines]
+
+
+def indices(dimensions: Sequence[int], dtype: Any = dtypes.int32, sparse: bool = False) -> tuple[Tensor, ...]:
+    """Return for each axis of a shape the coordinate of every element."""
+    return tuple(meshgrid(*[arange(n, dtype=dtype) for n in dimensions], sparse=sparse, indexing="ij"))
+
+
+def ix_(*args: Any) -> tuple[Tensor, ...]:
+    """Return an index that picks every combination of the given positions."""
+    lines = [x.nonzero()[:, 0] if x.dtype is dtypes.bool_ else x for x in map(asarray, args)]
+    return tuple(meshgrid(*lines, sparse=True, indexing="ij"))
+
+
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+    """Return a matrix whose columns are the powers of `x`."""
+    return borrowed(jnp.vander, x, N=N, increasing=increasing)
+
+
+def hanning(M: int) -> Tensor:
+    """Return a Hann window."""
+    return asarray(np.hanning(require_int("hanning", "M", M)))
+
+
+def hamming(M: int) -> Tensor:
+    """Return a Hamming window."""
+    return asarray(np.hamming(require_int("hamming", "M", M)))
+
+
+def blackman(M: int) -> Tensor:
+    """Return a Blackman window."""
+    return asarray(np.blackman(require_int("blackman", "M", M)))
+
+
+def bartlett(M: int) -> Tensor:
+    """Return a triangular window."""
+    return asarray(np.bartlett(require_int("bartlett", "M", M)))
+
+
+def rand(*shape: Any, dtype: Any = dtypes.float32) -> Tensor:
+    """Draw numbers from [0, 1)."""
+    return distributions.rand(*shape, dtype=as_type(dtype))
+
+
+def randn(*shape: Any, dtype: Any = dtypes.float32) -> Tensor:
+    """Draw standard normal numbers."""
+    return distributions.randn(*shape, dtype=as_type(dtype))
+
+
+def randint(minval: int, maxval: int | None = None, shape: Any = None, dtype: Any = dtypes.int32) -> Tensor:
+    """Draw integers from [minval, maxval), or from [0, minval). The default shape is (1,)."""
+    low, high = (0, minval) if maxval is None else (minval, maxval)
+    shape = as_ints("randint", "shape", 1 if shape is None else shape)
+    return distributions.randint(low, high, shape, dtype=as_type(dtype, dtypes.int32))
+
+
+empty = zeros
+empty_like = zeros_like
