@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import importlib
 import importlib.abc
@@ -9,6 +10,7 @@ import importlib.machinery
 import importlib.util
 import pkgutil
 import sys
+import traceback
 import types
 from typing import Any
 
@@ -54,7 +56,10 @@ def missing_name(module_name: str, name: str) -> Any:
     if _is_table_path(_path(f"{module_name}.{name}")):
         return importlib.import_module(f"{module_name}.{name}")
     hint = "" if name.startswith("__") else suggestion(name, dir(sys.modules[module_name]))
-    raise AttributeError(f"Sporax has no 'mindspore.{_path(f'{module_name}.{name}')}'.{hint}", name=name)
+    # Python would replace the message of an AttributeError in `from mindspore import name`.
+    caller = next(frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is not globals())
+    kind = ImportError if caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"] else AttributeError
+    raise kind(f"Sporax has no 'mindspore.{_path(f'{module_name}.{name}')}'.{hint}")
 
 
 class _TableFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

@@ -1,4 +1,4 @@
-"""What captured code calls in place of the built-in functions that would need a tensor's value."""
+"""What captured code calls in place of the built-in functions that need a tensor's value or hide an access."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 from sporax._src.compiler.conditions import TensorRange, as_bool, if_else, is_unknown, not_, user_number
 from sporax._src.compiler.numbers import Number
+from sporax._src.compiler.session import current_session
 from sporax._src.core import dtypes
 from sporax._src.core.errors import Uncapturable
 from sporax._src.core.handle import as_tensor
@@ -62,6 +63,14 @@ def _next(*args: Any) -> Any:
     return next(*args)
 
 
+def _by_name(builtin: Callable[..., Any], *, read: bool) -> Callable[..., Any]:
+    def access(owner: Any, name: str, *rest: Any) -> Any:
+        current_session().see_lookup(owner, name, read=read)
+        return builtin(owner, name, *rest)
+
+    return access
+
+
 REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(range): _range,
     id(bool): as_bool,
@@ -72,6 +81,9 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(min): _extreme(min, operator.lt),
     id(all): _all,
     id(any): lambda items: not_(_all(map(not_, items))),
+    id(getattr): _by_name(getattr, read=True),
+    id(hasattr): _by_name(hasattr, read=True),
+    id(setattr): _by_name(setattr, read=False),
     id(next): _next,
     id(print): print_in_order,
 }

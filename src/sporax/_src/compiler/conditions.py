@@ -36,6 +36,12 @@ def truth(x: Any) -> bool | Tensor:
     return condition(x) if is_unknown(x) else bool(x)
 
 
+def untruth(x: Any) -> bool | Tensor:
+    """Return the opposite of `truth`."""
+    found = truth(x)
+    return not found if isinstance(found, bool) else ~found
+
+
 def as_bool(x: Any = False) -> Any:
     """`bool(x)`."""
     found = truth(x)
@@ -50,8 +56,7 @@ def user_number(x: Tensor) -> Tensor:
 
 def not_(x: Any) -> Any:
     """`not x`."""
-    found = truth(x)
-    return not found if isinstance(found, bool) else user_number(~found)
+    return as_bool(untruth(x))
 
 
 def _evaluate(thunk: Thunk) -> Any:

@@ -11,7 +11,8 @@ import numpy as np
 
 from sporax._src.compiler.slots import has_state
 from sporax._src.compiler.watcher import RUNTIME, Reporting
-from sporax._src.core import tree
+from sporax._src.core import dtypes, tree
+from sporax._src.core.contents import contents
 from sporax._src.core.errors import Uncapturable
 from sporax._src.core.tensor import Tensor
 
@@ -29,6 +30,9 @@ class Results:
 
     def recipe(self, x: Any) -> Recipe:
         """Return a function that rebuilds `x` from new values of `self.tensors`."""
+        if isinstance(x, Tensor) and x.dtype is dtypes.string:  # XLA has no such type, and no operator makes one
+            text = contents(x, "A tensor of strings")
+            return lambda _: Tensor(text)
         if isinstance(x, Tensor) and not x._is_parameter:
             place = self._places.setdefault(id(x), len(self.tensors))
             if place == len(self.tensors):

@@ -9,7 +9,7 @@ import types
 from typing import Any
 
 from sporax._src.compiler.builtins import REPLACEMENTS
-from sporax._src.compiler.conditions import and_, as_bool, compare, if_else, not_, or_, subscript
+from sporax._src.compiler.conditions import and_, compare, if_else, not_, or_, subscript, truth, untruth
 from sporax._src.compiler.conversion.functions import converted
 from sporax._src.compiler.merging import Spoiled, Unsure
 from sporax._src.compiler.session import current_session
@@ -17,7 +17,9 @@ from sporax._src.compiler.slots import is_library
 from sporax._src.compiler.statements import Frame
 from sporax._src.core.state import changed, state
 
-__all__ = ["Frame", "and_", "as_bool", "callee", "compare", "if_else", "load", "not_", "or_", "subscript", "trying"]
+__all__ = [
+    "Frame", "and_", "callee", "compare", "if_else", "load", "not_", "or_", "subscript", "truth", "trying", "untruth",
+]  # fmt: skip
 
 _TAKE_A_FUNCTION = (map, filter, functools.reduce)
 

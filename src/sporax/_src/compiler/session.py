@@ -49,7 +49,7 @@ class Session(Watcher):
 
     def suspect(self, error: Exception) -> Uncapturable:
         """Return the fallback for an error that capture itself may have caused: an eager run will tell."""
-        failure = Uncapturable(f"capture raised {type(error).__name__}: {str(error).partition(chr(10))[0]}")
+        failure = Uncapturable(f"capture raised {type(error).__name__}: {str(error).partition(chr(10))[0].rstrip('.')}")
         failure.location, failure.__cause__ = location_of(error), error
         return failure
 

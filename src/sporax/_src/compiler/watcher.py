@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import sys
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -31,7 +32,6 @@ from sporax._src.core.handle import Handle
 from sporax._src.core.primitive import Primitive
 
 _LARGEST_ARRAY = 1 << 20  # bytes; a larger NumPy array is watched by identity alone
-_ANY_ATTRIBUTE = frozenset({"getattr", "setattr", "hasattr", "vars", "__dict__"})
 _CALLED_WITHOUT_A_NAME = ("__init__", "__call__", "__getitem__", "__getattr__", "__iter__")
 RUNTIME = "_sporax_"  # the name under which converted code knows its runtime
 
@@ -59,6 +59,13 @@ def _names_in(code: types.CodeType) -> tuple[dict[str, bool], dict[str, bool]]:
     return found
 
 
+@functools.lru_cache(maxsize=4096)
+def _imports_in(code: types.CodeType) -> list[str]:
+    """Return the modules that code imports by their full names, with the packages around them."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    return [part for name in names for part in (name, name.partition(".")[0])]
+
+
 class Watcher:
     """The slots that one capture touched."""
 
@@ -67,6 +74,7 @@ class Watcher:
         self.read: dict[Slot, None] = {}  # those whose initial value the capture depends on, in order
         self.known: dict[int, Any] = {}  # objects that are older than the capture
         self.created: dict[int, Any] = {}  # Cells that are not, in order
+        self._imports: set[str] = set()
         self._objects: list[Any] = []
         self._attributes: dict[str, bool] = dict.fromkeys(_CALLED_WITHOUT_A_NAME, True)
 
@@ -113,6 +121,11 @@ class Watcher:
             self._objects.append(x)
             self._see_attributes([x], dict(self._attributes))
 
+    def see_lookup(self, owner: Any, name: Any, *, read: bool) -> None:
+        """Note an attribute whose name the code has computed, as for `getattr`."""
+        if id(owner) in self.known and has_state(owner) and isinstance(name, str):
+            self.see_attribute(owner, name, read=read)
+
     def see_call(self, function: Any) -> None:
         """Note a function that is being called, which a lookup that we cannot follow may have produced."""
         if isinstance(function, types.FunctionType) and RUNTIME not in function.__code__.co_freevars:
@@ -123,10 +136,7 @@ class Watcher:
             return
         global_names, attributes = _names_in(function.__code__)
         fresh = {name: read for name, read in attributes.items() if self._attributes.get(name) not in (True, read)}
-        if not _ANY_ATTRIBUTE.isdisjoint(global_names.keys() | attributes.keys()):
-            fresh |= {
-                text: True for text in function.__code__.co_consts if isinstance(text, str) and text.isidentifier()
-            }
+        self._imports.update(_imports_in(function.__code__))
         self._attributes |= fresh
         self._see_attributes(list(self._objects), fresh)
         for name, read in global_names.items():
@@ -137,6 +147,8 @@ class Watcher:
     def _see_attributes(self, owners: list[Any], names: dict[str, bool]) -> None:
         for owner in owners:
             own = getattr(owner, "__dict__", {})
+            if "__dict__" in names:
+                self.see(own, "an object")
             for name, read in names.items():
                 exists = name in own or hasattr(type(owner), name) or _inherits(owner, name)
                 is_constructor = name == "__init__" and isinstance(owner, type)
@@ -149,6 +161,8 @@ class Watcher:
 
     def undo(self) -> dict[Slot, Any]:
         """Put back every value that the capture changed, and return what it had changed them to."""
+        for name in list(self._imports):  # they may not have been loaded when their importer was first seen
+            self.see(sys.modules.get(name))
         changes = {s: s.get() for s in self.slots.values() if not s.holds(s.initial) and not self.is_local(s)}
         for slot in changes:
             slot.set(slot.initial)

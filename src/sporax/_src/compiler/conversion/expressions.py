@@ -31,7 +31,9 @@ class ExpressionRewriter(ast.NodeTransformer):
     def test(self, node: ast.expr) -> ast.expr:
         """Rewrite an expression of which only the truth is used, so that its operands need not have one type."""
         if isinstance(node, ast.BoolOp) and not self.in_class and _can_be_deferred(*node.values[1:]):
-            return self._chain(node, [expression("RUNTIME.as_bool(X)", x, X=self.test(x)) for x in node.values])
+            return self._chain(node, [expression("RUNTIME.truth(X)", x, X=self.test(x)) for x in node.values])
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return expression("RUNTIME.untruth(X)", node, X=self.test(node.operand))
         return self.visit(node)
 
     def _chain(self, node: ast.BoolOp, operands: list[ast.expr]) -> ast.expr:

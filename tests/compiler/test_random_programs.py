@@ -1,0 +1,100 @@
+"""Generated programs with nested control flow on tensors: eager, compiled and finite differences agree."""
+
+import itertools
+import linecache
+import textwrap
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sporax as ms
+from sporax import Parameter, Tensor, nn, ops
+
+VARIABLES = st.sampled_from("abc")
+EXPRESSIONS = st.builds(
+    str.format,
+    st.sampled_from(
+        [
+            "ops.tanh({} * {})",
+            "{} * 0.7 - {} * self.w",
+            "self.layers[k % 2]({}) + {}",
+            "{0} if {0}.sum() > 0.3 else {1} * 0.5",
+        ]
+    ),
+    VARIABLES,
+    VARIABLES,
+)
+TESTS = st.builds(
+    str.format,
+    st.sampled_from(
+        [
+            "{}.sum() > {}[0] + 0.1",
+            "-0.7 < {}[1] < {}[0] + 0.9",
+            "{}[0] > 0.1 and not {}[1] > 0.2",
+            "k > 1 or {}[0] > {}[1] + 0.05",
+        ]
+    ),
+    VARIABLES,
+    VARIABLES,
+)
+_names = itertools.count()
+
+
+@st.composite
+def blocks(draw, depth, in_loop=False):
+    def inner(loop=in_loop):
+        return textwrap.indent(draw(blocks(depth - 1, loop)), "    ")
+
+    lines = []
+    for _ in range(draw(st.integers(1, 2))):
+        kind = draw(st.sampled_from(["if", "while", "for", "range", "else"] * (depth > 0) + ["set", "write", "jump"]))
+        i = f"i{depth}"
+        if kind == "if":
+            lines += [f"if {draw(TESTS)}:", inner()]
+        elif kind == "else":
+            lines += [f"if {draw(TESTS)}:", inner(), "else:", inner()]
+        elif kind == "while":
+            lines += [f"{i} = 0", f"while {i} < n and {draw(VARIABLES)}.sum() < 9:", f"    {i} += 1", inner(True)]
+        elif kind in ("for", "range"):
+            lines += [f"for {i} in range({'n' if kind == 'range' else 2}):", "    k += 1", inner(True)]
+            lines += ["else:", "    c = c * 0.9"] * draw(st.booleans())
+        elif kind == "write":
+            lines += [f"self.total += {draw(VARIABLES)}"]
+        elif kind == "jump":
+            jump = draw(st.sampled_from(["break", "continue"] * in_loop + ["return (a * b).sum()"]))
+            lines += [f"if {draw(TESTS)}:", f"    {jump}"]
+        lines += [f"{draw(VARIABLES)} = {draw(EXPRESSIONS)}"]
+    return "\n".join(lines)
+
+
+def network(body):
+    source = "def construct(self, x, n):\n    a, b, c, k = x, x * self.w, 1 - x, 0\n"
+    source += textwrap.indent(body, "    ") + "\n    return (a + b * c).sum()\n"
+    file, scope = f"<program {next(_names)}>", {"ops": ops}
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), scope)
+    net = type("Net", (nn.Cell,), {"construct": scope["construct"]})()
+    net.w, net.total = Parameter(np.array([0.6, -0.8])), Parameter(np.zeros(2))
+    net.layers = (ops.tanh, lambda x: x * -0.4)
+    return net
+
+
+@settings(max_examples=12)
+@given(blocks(depth=2), st.integers(0, 1000))
+def test_eager_compiled_and_finite_differences_agree(body, seed):
+    net, rng = network(body), np.random.default_rng(seed)
+    gradient = ms.value_and_grad(net, 0, net.w)
+    compiled = ms.jit(gradient)
+    for turns in (0, 1, 3):
+        x, n = rng.normal(size=2), Tensor(turns)
+        results = []
+        for function in (gradient, compiled):
+            net.total.set_data(0)
+            value, (dx, dw) = function(Tensor(x), n)
+            results.append([t.asnumpy() for t in (value, dx, dw, net.total)])
+        for eagerly, as_graph in zip(*results, strict=True):
+            np.testing.assert_allclose(as_graph, eagerly, rtol=1e-9, atol=1e-12)
+        step = 1e-7 * rng.normal(size=2)
+        rise = float(net(Tensor(x + step), n) - net(Tensor(x - step), n)) / 2
+        np.testing.assert_allclose(results[1][1] @ step, rise, rtol=1e-4, atol=1e-11)
