@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
@@ -14,10 +15,11 @@ from sporax._src.core.checks import (
     broadcast_shapes,
     require_choice,
     require_int,
+    require_type,
 )
 from sporax._src.core.promotion import convert
 from sporax._src.numpy.conversion import as_type, asarray, borrowed
-from sporax._src.ops import diagonals, distributions, grids
+from sporax._src.ops import diagonals, distributions, grids, joining
 from sporax._src.ops import shape as shapes
 
 if TYPE_CHECKING:
@@ -25,8 +27,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "full", "zeros", "ones", "full_like", "zeros_like", "ones_like", "arange", "linspace", "logspace", "geomspace",
-    "eye", "identity", "tri", "tril_indices", "triu_indices", "diag_indices", "meshgrid", "indices", "ix_", "vander",
-    "hanning", "hamming", "blackman", "bartlett", "rand", "randn", "randint", "empty", "empty_like",
+    "eye", "identity", "tri", "tril_indices", "triu_indices", "diag_indices", "meshgrid", "mgrid", "ogrid", "indices",
+    "ix_", "vander", "hanning", "hamming", "blackman", "bartlett", "rand", "randn", "randint", "empty", "empty_like",
 ]  # fmt: skip
 
 
@@ -143,6 +145,26 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> list[Tenso
     ]
     shape = broadcast_shapes("meshgrid", *[line.shape for line in lines])
     return lines if sparse else [line.broadcast_to(shape) for line in lines]
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Turns slices into coordinates. An imaginary step, such as `5j`, is a count of points that includes the end."""
+
+    sparse: bool
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        if isinstance(key, tuple):
+            lines = meshgrid(*[self[item] for item in key], sparse=self.sparse, indexing="ij")
+            return lines if self.sparse else joining.stack(lines)
+        start = 0 if require_type("A grid", "index", key, slice).start is None else key.start
+        if isinstance(key.step, complex):
+            return linspace(start, key.stop, int(abs(key.step)))
+        return arange(start, key.stop, key.step)
+
+
+mgrid = _Grid(sparse=False)
+ogrid = _Grid(sparse=True)
 
 
 def indices(dimensions: Sequence[int], dtype: Any = dtypes.int32, sparse: bool = False) -> tuple[Tensor, ...]:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     FLOAT,
     INEXACT,
@@ -33,7 +32,7 @@ from sporax._src.ops.elementwise import as_floating
 from sporax._src.ops.extrema import amax, amin
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.linear_algebra import inverse, svd
-from sporax._src.ops.reduction import sum
+from sporax._src.ops.reduction import in_single, sum
 from sporax._src.ops.rounding import clamp
 from sporax._src.ops.shape import movedim
 
@@ -41,14 +40,9 @@ if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
 __all__ = [
-    "LpNorm", "L2Normalize", "Cdist", "Pdist", "Renorm", "vector_norm", "matrix_norm", "norm", "cond", "dist", "cdist",
-    "pdist", "renorm", "cosine_similarity",
+    "LpNorm", "L2Normalize", "SquareSumAll", "Cdist", "Pdist", "Renorm", "vector_norm", "matrix_norm", "norm", "cond",
+    "dist", "cdist", "pdist", "renorm", "cosine_similarity",
 ]  # fmt: skip
-
-
-def _widened(x: Tensor) -> Tensor:
-    """Return half precision as float32, because squares overflow it from 256 on."""
-    return convert(x, dtypes.float32) if x.dtype.itemsize == 2 else x
 
 
 def _length(who: Any, x: Tensor, p: float, axis: Any, keep: bool, *, flat_at_zero: bool = False) -> Tensor:
@@ -60,7 +54,7 @@ def _length(who: Any, x: Tensor, p: float, axis: Any, keep: bool, *, flat_at_zer
         return (amax if p > 0 else amin)(x, axes, keep)
     if p in (0, 1):
         return sum(x if p else convert(x != 0, x.dtype), axes, keep)
-    total = sum(square(_widened(x)) if p == 2 else _widened(x) ** p, axes, keep)
+    total = sum(square(in_single(x)) if p == 2 else in_single(x) ** p, axes, keep)
     safe = select(total == 0, 1, total) if flat_at_zero else total
     root = sqrt(safe) if p == 2 else safe ** (1 / p)
     return convert(masked(root, total != 0) if flat_at_zero else root, x.dtype)
@@ -94,9 +88,18 @@ class L2Normalize(Primitive):
 
     def __call__(self, x: Tensor) -> Tensor:
         require_kind(self, "x", require_tensor(self, "x", x).dtype, FLOAT)
-        wide = _widened(x)
+        wide = in_single(x)
         total = sum(square(wide), as_axes(self, self.axis, x.ndim), True)
         return convert(wide * rsqrt(clamp(total, self.epsilon)), x.dtype)
+
+
+class SquareSumAll(Primitive):
+    """Return the sum of the squares of `x`, and that of `y`."""
+
+    def __call__(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        require_kind(self, "x", require_tensor(self, "x", x).dtype, FLOAT)
+        require_kind(self, "y", require_tensor(self, "y", y).dtype, FLOAT)
+        return sum(square(x)), sum(square(y))
 
 
 @dataclass(eq=False, repr=False)
@@ -221,6 +224,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     who = "cosine_similarity"
     x, y = promote(who, require_tensor(who, "x1", x1), require_tensor(who, "x2", x2), floating=True)
     dtype, shape = x.dtype, broadcast_shapes(who, x.shape, y.shape)
-    x, y = _widened(x).broadcast_to(shape), _widened(y).broadcast_to(shape)
+    x, y = in_single(x).broadcast_to(shape), in_single(y).broadcast_to(shape)
     lengths = _length(who, x, 2, dim, False, flat_at_zero=True) * _length(who, y, 2, dim, False, flat_at_zero=True)
     return convert(sum(x * y, dim) / clamp(lengths, eps), dtype)

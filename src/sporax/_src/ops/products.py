@@ -57,7 +57,10 @@ class Einsum(Primitive):
         return apply(self, *promote(self, *[require_tensor(self, "operands", x) for x in operands]))
 
     def kernel(self, *arrays: Array) -> Array:
-        return jnp.einsum(self.equation.replace(" ", ""), *map(widened, arrays)).astype(arrays[0].dtype)
+        try:
+            return jnp.einsum(self.equation.replace(" ", ""), *map(widened, arrays)).astype(arrays[0].dtype)
+        except (ValueError, KeyError) as error:
+            raise ValueError(f"Einsum needs inputs that fit {self.equation!r}: {error.args[0]}") from None
 
 
 @dataclass(eq=False, repr=False)

@@ -197,6 +197,11 @@ class CountNonZero(Primitive):
         return count_nonzero(x, self.dims, dtype=dtypes.int64)
 
 
+def in_single(x: Tensor) -> Tensor:
+    """Return half precision as float32, because squares and long sums overflow it, and anything else as it is."""
+    return as_tensor(x, dtypes.float32) if x.dtype in (dtypes.float16, dtypes.bfloat16) else x
+
+
 def accumulated_as(who: str, x: Tensor, dtype: Any) -> Tensor:
     """Return `x` in the type of its total: `dtype` if given, and otherwise int64 for integers and booleans."""
     integral = require_tensor(who, "input", x).dtype.kind in "biu"

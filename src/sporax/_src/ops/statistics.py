@@ -40,7 +40,7 @@ from sporax._src.ops.faults import fail_if
 from sporax._src.ops.floats import isnan
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.matmul import matmul
-from sporax._src.ops.reduction import mean, sum
+from sporax._src.ops.reduction import in_single, mean, sum
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -51,17 +51,17 @@ __all__ = [
 ]  # fmt: skip
 
 
-def moments(who: Any, x: Tensor, axis: Any, ddof: int, keep: bool) -> tuple[Tensor, Tensor]:
-    """Return the variance, with `ddof` fewer degrees of freedom, and the mean. Half precision is summed in float32."""
+def _moments(who: Any, x: Tensor, axis: Any, ddof: int, keep: bool, root: bool = False) -> tuple[Tensor, Tensor]:
+    """Return the variance or its `root`, and the mean. Half precision is summed in float32."""
     x = as_floating(require_tensor(who, "input", x))
     ddof = require_int(who, "ddof", int(ddof) if isinstance(ddof, bool) else ddof, at_least=0)
     axes = as_axes(who, axis, x.ndim)
-    wide = convert(x, dtypes.float32) if x.dtype.itemsize == 2 else x
+    wide = in_single(x)
     centre = mean(wide, axes, True)
     squares = square(abs(wide - centre) if x.dtype.kind == "c" else wide - centre)
     variance = sum(squares, axes, keep) / max(0, math.prod(x.shape[axis] for axis in axes) - ddof)
-    variance = variance if wide is x else convert(variance, x.dtype)
-    return variance, convert(centre.reshape(variance.shape), x.dtype)
+    spread = sqrt(variance) if root else variance
+    return spread if wide is x else convert(spread, x.dtype), convert(centre.reshape(spread.shape), x.dtype)
 
 
 @dataclass(eq=False, repr=False)
@@ -73,10 +73,7 @@ class ReduceStd(Primitive):
     keep_dims: bool = False
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        variance, centre = moments(
-            self, x, self.axis, require_type(self, "unbiased", self.unbiased, bool), self.keep_dims
-        )
-        return sqrt(variance), centre
+        return _moments(self, x, self.axis, require_type(self, "unbiased", self.unbiased, bool), self.keep_dims, True)
 
 
 @dataclass(eq=False, repr=False)
@@ -192,14 +189,13 @@ class HistogramFixedWidth(Primitive):
 @either_spelling
 def var_mean(input: Tensor, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """Return the variance along axes, dividing by `ddof` less than the count, and the mean."""
-    return moments("var_mean", input, axis, ddof, keepdims)
+    return _moments("var_mean", input, axis, ddof, keepdims)
 
 
 @either_spelling
 def std_mean(input: Tensor, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """Return the standard deviation along axes, and the mean; see `var_mean`."""
-    variance, centre = moments("std_mean", input, axis, ddof, keepdims)
-    return sqrt(variance), centre
+    return _moments("std_mean", input, axis, ddof, keepdims, root=True)
 
 
 @either_spelling
@@ -207,7 +203,7 @@ def var(
     input: Tensor, axis: Any = None, ddof: int = 0, keepdims: bool = False, *, correction: int | None = None
 ) -> Tensor:
     """Return the variance along axes, dividing by `ddof` (also called `correction`) less than the count."""
-    return moments("var", input, axis, ddof if correction is None else correction, keepdims)[0]
+    return _moments("var", input, axis, ddof if correction is None else correction, keepdims)[0]
 
 
 @either_spelling
@@ -215,7 +211,7 @@ def std(
     input: Tensor, axis: Any = None, ddof: int = 0, keepdims: bool = False, *, correction: int | None = None
 ) -> Tensor:
     """Return the standard deviation along axes; see `var`."""
-    return sqrt(moments("std", input, axis, ddof if correction is None else correction, keepdims)[0])
+    return _moments("std", input, axis, ddof if correction is None else correction, keepdims, root=True)[0]
 
 
 @either_spelling
@@ -252,7 +248,7 @@ def nansum(input: Tensor, axis: Any = None, keepdims: bool = False, *, dtype: An
 def nanmean(input: Tensor, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
     """Average along axes, passing over NaN."""
     x = as_floating(require_tensor("nanmean", "input", input))
-    wide = convert(x, dtypes.float32) if x.dtype.itemsize == 2 else x
+    wide = in_single(x)
     return as_tensor(nansum(wide, axis, keepdims) / sum(~isnan(x), axis, keepdims), dtype or x.dtype)
 
 
