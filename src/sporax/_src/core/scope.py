@@ -30,6 +30,7 @@ class Scope:
         self.sources: dict[Value, Handle] = {}  # the tensor outside that each input stands for
         self.pinned: dict[int, Handle] = {}  # inputs whose contents the capture has looked at
         self.constants: set[Value] = set()  # computed values that depend on no input
+        self.cell_calls: dict[Any, Any] = {}  # the last call of each Cell, for a gradient that follows it
         self.failure: Uncapturable | None = None
         self.open = False
         self._cell_paths: dict[int, tuple[Any, str]] = {}

@@ -60,6 +60,7 @@ class Members(Reporting):
             self._set_member(name, value)
 
     def _set_member(self, name: str, value: Any) -> None:
+        state.cell_edits += 1
         if state.observer is not None:
             state.observer.see_attribute(self, name, read=False)
         if "_params" not in vars(self):

@@ -19,6 +19,8 @@ from sporax._src.core.tensor import Tensor
 from sporax._src.ops.creation import ones
 from sporax._src.ops.identity import identity, stop_gradient
 from sporax._src.ops.overflow import note_overflow
+from sporax._src.parallel.shares import plans_across_processes, uncompiled_gradient
+from sporax._src.transforms.forward_reuse import reusing_forward
 
 __all__ = [
     "grad", "value_and_grad", "get_grad", "GradOperation", "grad_all", "grad_by_list", "grad_all_with_sens",
@@ -54,6 +56,8 @@ class Linearized:
         positions: Iterable[int],
         weights: Sequence[Parameter],
     ) -> None:
+        if state.scope is None and plans_across_processes():
+            raise uncompiled_gradient()
         chosen = {place: _fresh(args[place]) for place in positions if _has_gradient(args[place])}
         # The function may write into its arguments, so the tape starts from snapshots.
         self._arguments = tree.map_tensors(lambda x: wrap(read(x)), chosen)
@@ -148,6 +152,8 @@ class Grad(Transformed):
             function = lambda *xs: inner(*xs[:count], **dict(zip(names, xs[count:], strict=True)))  # noqa: E731
             args = (*args, *kwargs.values())
         positions = range(len(args)) if request.all_inputs else self._positions(len(args))
+        if not positions:
+            function = reusing_forward(function, args, request.weights or ())
         call = Linearized(function, args, {}, positions, request.weights or ())
         if request.has_aux:
             require_aux("grad", call.output)
