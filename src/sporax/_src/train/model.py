@@ -278,5 +278,5 @@ class ConvertModelUtils:
 
     @staticmethod
     def convert_to_thor_model(model: Model, *args: Any, **kwargs: Any) -> Model:
-        """Return the Model as it is, as MindSpore does for all other optimizers. Sporax has no THOR."""
+        """Return the Model as it is. MindSpore needs another kind for THOR; here any Model will do."""
         return model

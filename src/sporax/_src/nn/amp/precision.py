@@ -60,17 +60,19 @@ class _InPrecision(Cell):
 
 def make_islands(network: Cell, kinds: Sequence[type], inside: dtypes.DType, outside: dtypes.DType) -> None:
     """Have the layers of some kinds, and the operators that Cells hold, compute in one type and return another."""
-    for _, cell in list(network.cells_and_names()):
-        for name, member in list(vars(cell).items()):
-            if (
-                isinstance(member, Primitive)
-                and isinstance(member, tuple(kinds))
-                and not isinstance(cell, _InPrecision)
-            ):
-                setattr(cell, name, island := _InPrecision(member))
-                _return_as(island.to_float(inside), outside)
+    pending, seen = [network], set()
+    while pending:
+        if (cell := pending.pop()) in seen or isinstance(cell, _InPrecision):
+            continue
+        seen.add(cell)
         if isinstance(cell, tuple(kinds)):
             _return_as(cell.to_float(inside), outside)
+            continue
+        pending += cell.cells()
+        for name, member in list(vars(cell).items()):
+            if isinstance(member, Primitive) and isinstance(member, tuple(kinds)):
+                setattr(cell, name, island := _InPrecision(member))
+                _return_as(island.to_float(inside), outside)
 
 
 def custom_mixed_precision(

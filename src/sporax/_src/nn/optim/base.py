@@ -64,6 +64,7 @@ class Optimizer(Cell):
     alone gives the order of the gradients. Without groups, names that contain "beta" or "gamma" are not decayed.
     """
 
+    _takes_data = False  # so dataset_strategy does not apply to its arguments
     learning_rate: Any  # a Parameter or a Cell; with `is_group_lr`, one for each parameter
     weight_decay: Any  # a Tensor or a Cell, times `loss_scale`; with `is_group`, one for each parameter
     use_parallel = False
@@ -94,6 +95,14 @@ class Optimizer(Cell):
             require_type(self, "grad_centralization", groups[number].get("grad_centralization", False), bool)
             for number in members
         )
+
+    def _set_member(self, name: str, value: Any) -> None:
+        # Weights are listed under their own names, and an option of the same name must not be written into one.
+        if (listed := vars(self).get("_params", {}).get(name)) is not None and any(
+            listed is weight for weight in vars(self).get("_parameters", ())
+        ):
+            self._params[f"{name}_{len(self._params)}"] = self._params.pop(name)
+        super()._set_member(name, value)
 
     def _as_rate(self, rate: Any, name: str) -> Parameter | Cell:
         if isinstance(rate, Cell):
