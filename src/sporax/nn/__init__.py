@@ -11,6 +11,7 @@ from sporax._src.nn.layers.dense import *
 from sporax._src.nn.layers.dropout import *
 from sporax._src.nn.layers.embedding import *
 from sporax._src.nn.layers.image import *
+from sporax._src.nn.layers.lazy import *
 from sporax._src.nn.layers.math import *
 from sporax._src.nn.layers.normalization import *
 from sporax._src.nn.layers.padding import *

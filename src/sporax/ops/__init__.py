@@ -15,6 +15,7 @@ from sporax._src.ops.complex_numbers import *
 from sporax._src.ops.convolution import *
 from sporax._src.ops.creation import *
 from sporax._src.ops.cross_entropy import *
+from sporax._src.ops.ctc import *
 from sporax._src.ops.cumulative import *
 from sporax._src.ops.dense import *
 from sporax._src.ops.diagonals import *
@@ -31,11 +32,13 @@ from sporax._src.ops.identity import *
 from sporax._src.ops.introspection import *
 from sporax._src.ops.joining import *
 from sporax._src.ops.linear_algebra import *
+from sporax._src.ops.losses import *
 from sporax._src.ops.masking import *
 from sporax._src.ops.matmul import *
 from sporax._src.ops.normalization import *
 from sporax._src.ops.overflow import *
 from sporax._src.ops.padding import *
+from sporax._src.ops.patches import *
 from sporax._src.ops.placing import *
 from sporax._src.ops.pooling import *
 from sporax._src.ops.printing import *
@@ -45,6 +48,7 @@ from sporax._src.ops.recurrent import *
 from sporax._src.ops.reduction import *
 from sporax._src.ops.regions import *
 from sporax._src.ops.repetition import *
+from sporax._src.ops.resizing import *
 from sporax._src.ops.rounding import *
 from sporax._src.ops.row_updates import *
 from sporax._src.ops.sampling import *
@@ -57,8 +61,11 @@ from sporax._src.ops.sorting import *
 from sporax._src.ops.special import *
 from sporax._src.ops.splitting import *
 from sporax._src.ops.statistics import *
+from sporax._src.ops.summary import *
 from sporax._src.ops.trigonometry import *
+from sporax._src.ops.uneven_pooling import *
 from sporax._src.ops.updates import *
+from sporax._src.ops.warping import *
 from sporax._src.parallel.collectives import *
 from sporax._src.transforms.batching import *
 from sporax._src.transforms.composites import *

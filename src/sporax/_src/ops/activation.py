@@ -298,7 +298,7 @@ class HSwish(Activation):
         return x * xp.clip(x + 3, 0, 6) / 6
 
     def pull(self, xp: Any, x: Array, out: Array, dout: Array) -> Array:
-        return xp.where(x <= -3, 0, xp.where(x >= 3, dout, dout * (x / 3 + 0.5)))
+        return xp.where(x < -3, 0, xp.where(x > 3, dout, dout * (x / 3 + 0.5)))
 
 
 @dataclass(eq=False, repr=False)

@@ -16,7 +16,7 @@ from sporax._src.ops.cross_entropy import REDUCTIONS
 from sporax._src.ops.identity import Cast
 from sporax._src.ops.reduction import ReduceMean, ReduceSum
 
-__all__ = ["LossBase", "Loss"]
+__all__ = ["LossBase"]
 
 
 class LossBase(Cell):
@@ -42,8 +42,5 @@ class LossBase(Cell):
             losses = (self.reduce_mean if self.average else self.reduce_sum)(losses, self.get_axis(losses))
         return as_tensor(losses, x.dtype)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{self.cls_name} must define construct(self, logits, labels).")
-
-
-Loss = LossBase

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
+from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     require_choice,
     require_int,
     require_number,
+    require_rank,
+    require_tensor,
     require_type,
 )
+from sporax._src.core.handle import as_tensor
 from sporax._src.core.tensor import Tensor
+from sporax._src.nn.layers.activation import as_activation
 from sporax._src.nn.losses.base import LossBase
 from sporax._src.ops import cross_entropy as entropies
-from sporax._src.ops.comparison import select
+from sporax._src.ops.comparison import masked, select
+from sporax._src.ops.creation import zeros
+from sporax._src.ops.ctc import ctc_loss
 from sporax._src.ops.layout import require_image
+from sporax._src.ops.softmax import log_softmax
 
-__all__ = ["SoftmaxCrossEntropyWithLogits", "CrossEntropyLoss", "NLLLoss", "BCELoss", "BCEWithLogitsLoss", "KLDivLoss"]
+__all__ = [
+    "SoftmaxCrossEntropyWithLogits", "CrossEntropyLoss", "NLLLoss", "BCELoss", "BCEWithLogitsLoss", "KLDivLoss",
+    "FocalLoss", "DiceLoss", "MultiClassDiceLoss", "CTCLoss",
+]  # fmt: skip
 
 
 def optional_weight(who: Any, name: str, weight: Tensor | None, *ranks: int) -> Tensor | None:
@@ -121,3 +132,85 @@ class KLDivLoss(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.kl_div(logits, labels)
+
+
+class FocalLoss(LossBase):
+    """The cross entropy, scaled by `(1 - p) ** gamma` so that easy cases count less (Lin et al., 2017).
+
+    The labels are shaped like the (batch, classes, ...) logits, or hold class numbers along a second axis of length 1.
+    """
+
+    def __init__(self, weight: Tensor | None = None, gamma: float = 2.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.weight, self.gamma = optional_weight(self, "weight", weight, 1), require_number(self, "gamma", gamma)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        batch, classes, *rest = require_image(self, "logits", logits, 2, 3, 4).shape
+        if classes == 1 or require_tensor(self, "labels", labels).shape not in (logits.shape, (batch, 1, *rest)):
+            raise ValueError(
+                f"FocalLoss needs several classes, and labels with as many or with one along the second axis, but got "
+                f"shapes {logits.shape} and {labels.shape}."
+            )
+        logs, labels = log_softmax(logits.reshape(batch, classes, -1), 1), labels.reshape(batch, labels.shape[1], -1)
+        terms = -((1 - logs.exp()) ** self.gamma) * logs
+        if self.weight is not None:
+            terms = terms * self.weight.reshape(classes, 1)
+        if labels.shape[1] > 1:
+            return self.get_loss((terms * labels).mean(2))
+        chosen = entropies.class_mask(self, logs, labels.squeeze(1).astype(dtypes.int32))
+        return self.get_loss(masked(terms, chosen).sum(1).mean(1))
+
+
+class DiceLoss(LossBase):
+    """One less the Dice coefficient of two masks."""
+
+    def __init__(self, smooth: float = 1e-5) -> None:
+        super().__init__()
+        self.smooth = require_number(self, "smooth", smooth, 0, ends="(]")
+
+    def construct(self, logits: Tensor, label: Tensor) -> Tensor:
+        entropies.require_same_shape(self, logits=logits, label=label)
+        return 1 - 2 * (logits * label).sum() / ((logits * logits).sum() + (label * label).sum() + self.smooth)
+
+
+class MultiClassDiceLoss(LossBase):
+    """The mean `DiceLoss` of the classes along the second axis, after an activation."""
+
+    def __init__(
+        self, weights: Tensor | None = None, ignore_indiex: int | None = None, activation: Any = "softmax"
+    ) -> None:
+        super().__init__()
+        self.weights = optional_weight(self, "weights", weights)
+        self.ignore_indiex = require_type(self, "ignore_indiex", ignore_indiex, int, type(None))  # MindSpore's spelling
+        self.binarydiceloss, self.activation = DiceLoss(), as_activation(self, activation)
+
+    def construct(self, logits: Tensor, label: Tensor) -> Tensor:
+        entropies.require_same_shape(self, logits=logits, label=label)
+        require_rank(self, "logits", logits.shape, at_least=2)
+        classes = label.shape[1]
+        if self.weights is not None and len(self.weights) != classes:
+            raise ValueError(
+                f"MultiClassDiceLoss needs 'weights' for {classes} classes, but got shape {self.weights.shape}."
+            )
+        scores, total = logits if self.activation is None else self.activation(logits), zeros((), logits.dtype)
+        for number in range(classes):
+            if number != self.ignore_indiex:
+                loss = self.binarydiceloss(scores[:, number], label[:, number])
+                total = total + (loss if self.weights is None else loss * self.weights[number])
+        return total / classes
+
+
+class CTCLoss(LossBase):
+    """Connectionist temporal classification of (time, batch, classes) log-probabilities, or of one sequence."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def construct(self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any) -> Tensor:
+        settings = self.blank, self.reduction, self.zero_infinity
+        if require_image(self, "log_probs", log_probs, 2, 3).ndim == 3:
+            return ctc_loss(log_probs, targets, input_lengths, target_lengths, *settings)[0]
+        lengths = [as_tensor(length).reshape(-1) for length in (input_lengths, target_lengths)]
+        row = require_tensor(self, "targets", targets).reshape(1, -1)
+        return ctc_loss(log_probs.expand_dims(1), row, lengths[0], lengths[1], *settings)[0].reshape(())

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
 
 from sporax._src.core.checks import (
-    broadcast_shapes,
+    require_number,
     require_tensor,
+    require_type,
 )
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.losses.base import LossBase
+from sporax._src.ops import losses
+from sporax._src.ops.arithmetic import maximum
+from sporax._src.ops.comparison import masked
+from sporax._src.ops.elementwise import as_floating
 
-__all__ = ["MSELoss", "RMSELoss", "L1Loss", "MAELoss"]
-
-
-def _difference(who: Any, logits: Tensor, labels: Tensor) -> Tensor:
-    broadcast_shapes(who, require_tensor(who, "logits", logits).shape, require_tensor(who, "labels", labels).shape)
-    return logits - labels
+__all__ = ["MSELoss", "RMSELoss", "L1Loss", "MAELoss", "SmoothL1Loss", "HuberLoss", "GaussianNLLLoss", "PoissonNLLLoss"]
 
 
 class MSELoss(LossBase):
     """The squared error."""
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.get_loss(_difference(self, logits, labels).square())
+        return self.get_loss(losses.difference(self, logits, labels).square())
 
 
 class RMSELoss(MSELoss):
@@ -40,8 +40,61 @@ class L1Loss(LossBase):
     """The absolute error."""
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.get_loss(abs(_difference(self, logits, labels)))
+        return self.get_loss(abs(losses.difference(self, logits, labels)))
 
 
 class MAELoss(L1Loss):
     """The absolute error."""
+
+
+class SmoothL1Loss(LossBase):
+    """The absolute error less `beta / 2`, with a parabola in its place within `beta` of zero."""
+
+    def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.beta = beta
+        self.smooth_l1_loss = losses.SmoothL1Loss(beta, self.reduction)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self.smooth_l1_loss(logits, labels)
+
+
+class HuberLoss(LossBase):
+    """Half the squared error within `delta` of zero, and a straight line beyond."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.delta = require_number(self, "delta", delta, 0, ends="(]")
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return losses.huber_loss(logits, labels, self.reduction, self.delta)
+
+
+class GaussianNLLLoss(LossBase):
+    """Minus the log-density of the labels under normals with mean `logits` and variance `var`."""
+
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.full, self.eps = require_type(self, "full", full, bool), require_number(self, "eps", eps, 0, ends="(]")
+
+    def construct(self, logits: Tensor, labels: Tensor, var: Tensor) -> Tensor:
+        return losses.gaussian_nll_loss(logits, labels, var, self.full, self.eps, self.reduction)
+
+
+class PoissonNLLLoss(LossBase):
+    """Minus the log-probability of counts, given rates or their logarithms. `full` adds Stirling's `log(target!)`."""
+
+    def __init__(self, log_input: bool = True, full: bool = False, eps: float = 1e-8, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.log_input, self.full, self.eps = log_input, full, require_number(self, "eps", eps, 0)
+
+    def construct(self, input: Tensor, target: Tensor) -> Tensor:
+        x, target = (
+            as_floating(require_tensor(self, "input", input)),
+            as_floating(require_tensor(self, "target", target)),
+        )
+        loss = x.exp() - target * x if self.log_input else x - target * (x + self.eps).log()
+        if self.full:
+            count = maximum(target, 1)
+            loss = loss + masked(count * count.log() - count + (2 * math.pi * count).log() / 2, target > 1)
+        return self.get_loss(loss)

@@ -1,0 +1,228 @@
+"""Probability distributions. A parameter left out at construction is passed to each method instead."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core import dtypes
+from sporax._src.core.checks import (
+    as_ints,
+    broadcast_shapes,
+    require_choice,
+    require_rank,
+    require_type,
+)
+from sporax._src.core.dtypes import DType
+from sporax._src.core.handle import as_tensor, is_tensor
+from sporax._src.core.initializer import Uniform
+from sporax._src.core.ir import Shape
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops.arithmetic import maximum, minimum
+from sporax._src.ops.comparison import masked, select
+from sporax._src.ops.cross_entropy import class_mask
+from sporax._src.ops.distributions import rand, randn
+from sporax._src.ops.extrema import argmax
+from sporax._src.ops.faults import fail_if
+from sporax._src.ops.softmax import log_softmax
+from sporax._src.ops.special import erf
+
+__all__ = ["Distribution", "Normal", "Uniform", "Categorical"]
+
+
+class Distribution(Cell):
+    """The base of distributions. Calling one with a method's name and its arguments calls that method."""
+
+    def __init__(self, seed: int | None, dtype: DType, name: str, **parameters: Any) -> None:
+        super().__init__()
+        self.seed, self.dtype, self.name = seed, require_type(self, "dtype", dtype, DType), name
+        self._defaults = {key: None if x is None else self._as_real(x) for key, x in parameters.items()}
+
+    def _as_real(self, x: Any) -> Tensor:
+        return x if is_tensor(x) and x.dtype.kind == "f" else as_tensor(x, dtypes.float32)
+
+    def _given(self, *overrides: Any) -> list[Tensor]:
+        found = []
+        for (key, default), override in zip(self._defaults.items(), overrides, strict=True):
+            if default is None and override is None:
+                raise ValueError(f"{self.name} needs '{key}', either when it is made or when it is used.")
+            found.append(self._as_real(default if override is None else override))
+        return found
+
+    def _shape(self, shape: Any, *parameters: Tensor) -> Shape:
+        return as_ints(self, "shape", shape, at_least=0) + broadcast_shapes(self, *[x.shape for x in parameters])
+
+    def _require_same_kind(self, dist: str) -> None:
+        require_choice(self, "dist", dist, (self.cls_name,))
+
+    log_prob: Callable[..., Tensor]
+    entropy: Callable[..., Tensor]
+    var: Callable[..., Tensor]
+
+    def prob(self, value: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """Return the density or the probability of `value`."""
+        return self.log_prob(value, *args, **kwargs).exp()
+
+    def sd(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Return the standard deviation."""
+        return self.var(*args, **kwargs).sqrt()
+
+    def construct(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self, name)(*args, **kwargs)
+
+
+class Normal(Distribution):
+    """The normal distribution."""
+
+    def __init__(
+        self,
+        mean: Any = None,
+        sd: Any = None,
+        seed: int | None = None,
+        dtype: DType = dtypes.float32,
+        name: str = "Normal",
+    ) -> None:
+        super().__init__(seed, dtype, name, mean=mean, sd=sd)
+        if sd is not None:
+            fail_if(self._as_real(sd) <= 0, ValueError("Normal needs a positive 'sd'."))
+
+    def mean(self, mean: Any = None, sd: Any = None) -> Tensor:
+        """Return the mean."""
+        mean, sd = self._given(mean, sd)
+        return mean.broadcast_to(self._shape((), mean, sd))
+
+    mode = mean
+
+    def var(self, mean: Any = None, sd: Any = None) -> Tensor:
+        """Return the variance."""
+        mean, sd = self._given(mean, sd)
+        return sd.square().broadcast_to(self._shape((), mean, sd))
+
+    def entropy(self, mean: Any = None, sd: Any = None) -> Tensor:
+        """Return the entropy."""
+        return (2 * math.pi * math.e * self.var(mean, sd)).log() / 2
+
+    def log_prob(self, value: Any, mean: Any = None, sd: Any = None) -> Tensor:
+        """Return the log-density at `value`."""
+        mean, sd = self._given(mean, sd)
+        return -((value - mean) / sd).square() / 2 - sd.log() - math.log(2 * math.pi) / 2
+
+    def cdf(self, value: Any, mean: Any = None, sd: Any = None) -> Tensor:
+        """Return the probability of at most `value`."""
+        mean, sd = self._given(mean, sd)
+        return (1 + erf((value - mean) / (sd * math.sqrt(2)))) / 2
+
+    def kl_loss(self, dist: str, mean_b: Any, sd_b: Any, mean: Any = None, sd: Any = None) -> Tensor:
+        """Return the Kullback-Leibler divergence of this distribution from another "Normal"."""
+        self._require_same_kind(dist)
+        (mean, sd), (mean_b, sd_b) = self._given(mean, sd), self._given(mean_b, sd_b)
+        return ((sd / sd_b).square() + ((mean - mean_b) / sd_b).square() - 1) / 2 - (sd / sd_b).log()
+
+    def sample(self, shape: Any = (), mean: Any = None, sd: Any = None) -> Tensor:
+        """Draw samples, which are differentiable in the parameters."""
+        mean, sd = self._given(mean, sd)
+        return as_tensor(mean + sd * randn(self._shape(shape, mean, sd), seed=self.seed), self.dtype)
+
+
+class Uniform(Distribution):
+    """The uniform distribution between `low` and `high`."""
+
+    def __init__(
+        self,
+        low: Any = None,
+        high: Any = None,
+        seed: int | None = None,
+        dtype: DType = dtypes.float32,
+        name: str = "Uniform",
+    ) -> None:
+        super().__init__(seed, dtype, name, low=low, high=high)
+        if low is not None and high is not None:
+            fail_if(self._as_real(low) >= self._as_real(high), ValueError("Uniform needs 'low' below 'high'."))
+
+    def mean(self, low: Any = None, high: Any = None) -> Tensor:
+        """Return the mean."""
+        low, high = self._given(low, high)
+        return (low + high) / 2
+
+    def var(self, low: Any = None, high: Any = None) -> Tensor:
+        """Return the variance."""
+        low, high = self._given(low, high)
+        return (high - low).square() / 12
+
+    def entropy(self, low: Any = None, high: Any = None) -> Tensor:
+        """Return the entropy."""
+        low, high = self._given(low, high)
+        return (high - low).log()
+
+    def log_prob(self, value: Any, low: Any = None, high: Any = None) -> Tensor:
+        """Return the log-density at `value`."""
+        low, high = self._given(low, high)
+        return select((low <= value) & (high >= value), -self.entropy(low, high), -math.inf)
+
+    def cdf(self, value: Any, low: Any = None, high: Any = None) -> Tensor:
+        """Return the probability of at most `value`."""
+        low, high = self._given(low, high)
+        return minimum(maximum((value - low) / (high - low), 0), 1)
+
+    def sample(self, shape: Any = (), low: Any = None, high: Any = None) -> Tensor:
+        """Draw samples, which are differentiable in the parameters."""
+        low, high = self._given(low, high)
+        return as_tensor(low + (high - low) * rand(self._shape(shape, low, high), seed=self.seed), self.dtype)
+
+
+class Categorical(Distribution):
+    """A distribution over the positions along the last axis of `probs`."""
+
+    def __init__(
+        self, probs: Any = None, seed: int | None = None, dtype: DType = dtypes.int32, name: str = "Categorical"
+    ) -> None:
+        super().__init__(seed, dtype, name, probs=probs)
+        if probs is not None:
+            require_rank(self, "probs", self._as_real(probs).shape, at_least=1)
+            fail_if(self._as_real(probs) < 0, ValueError("Categorical needs 'probs' with no negative element."))
+
+    def _logs(self, probs: Any) -> Tensor:
+        return log_softmax(maximum(self._given(probs)[0], float(np.finfo(np.float32).tiny)).log())
+
+    def mode(self, probs: Any = None) -> Tensor:
+        """Return the most likely position."""
+        return as_tensor(argmax(self._logs(probs), -1), self.dtype)
+
+    def mean(self, probs: Any = None) -> Tensor:
+        """Return the mean position."""
+        shares = self._logs(probs).exp()
+        return (shares * as_tensor(np.arange(shares.shape[-1]), shares.dtype)).sum(-1)
+
+    def var(self, probs: Any = None) -> Tensor:
+        """Return the variance of the position."""
+        shares = self._logs(probs).exp()
+        gaps = as_tensor(np.arange(shares.shape[-1]), shares.dtype) - self.mean(probs).expand_dims(-1)
+        return (shares * gaps.square()).sum(-1)
+
+    def entropy(self, probs: Any = None) -> Tensor:
+        """Return the entropy."""
+        logs = self._logs(probs)
+        return -(logs.exp() * logs).sum(-1)
+
+    def log_prob(self, value: Any, probs: Any = None) -> Tensor:
+        """Return the log-probability of the positions in `value`."""
+        logs, places = self._logs(probs), as_tensor(value, dtypes.int32)
+        shape, classes = broadcast_shapes(self, logs.shape[:-1], places.shape), logs.shape[-1]
+        rows = logs.broadcast_to((*shape, classes)).reshape(-1, classes)
+        return masked(rows, class_mask(self, rows, places.broadcast_to(shape).reshape(-1))).sum(1).reshape(shape)
+
+    def kl_loss(self, dist: str, probs_b: Any, probs: Any = None) -> Tensor:
+        """Return the Kullback-Leibler divergence of this distribution from another "Categorical"."""
+        self._require_same_kind(dist)
+        logs = self._logs(probs)
+        return (logs.exp() * (logs - self._logs(probs_b))).sum(-1)
+
+    def sample(self, shape: Any = (), probs: Any = None) -> Tensor:
+        """Draw positions."""
+        logs = self._logs(probs)
+        noise = -(-rand(self._shape(shape, logs), seed=self.seed).log()).log()
+        return as_tensor(argmax(logs + noise, -1), self.dtype)

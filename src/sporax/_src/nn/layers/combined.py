@@ -1,0 +1,87 @@
+"""A layer, a batch norm and an activation in one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sporax._src.core.checks import (
+    require_type,
+)
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.nn.layers.activation import LeakyReLU, as_activation
+from sporax._src.nn.layers.convolution import Conv2d
+from sporax._src.nn.layers.dense import Dense
+from sporax._src.nn.layers.normalization import BatchNorm1d, BatchNorm2d
+
+__all__ = ["Conv2dBnAct", "DenseBnAct"]
+
+
+class _NormAndActivation(Cell):
+    def _add_tail(self, norm: Cell | None, activation: Any, alpha: float, after_fake: bool) -> None:
+        self.has_bn, self.has_act, self.after_fake = norm is not None, activation is not None, after_fake
+        self.batchnorm: Any = norm
+        self.activation = LeakyReLU(alpha) if activation == "leakyrelu" else as_activation(self, activation)
+
+    def _tail(self, x: Tensor) -> Tensor:
+        x = self.batchnorm(x) if self.has_bn else x
+        return self.activation(x) if self.has_act else x
+
+
+class Conv2dBnAct(_NormAndActivation):
+    """`Conv2d`, then `BatchNorm2d` if `has_bn`, then an activation. `alpha` is the slope of "leakyrelu"."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = "normal",
+        bias_init: Any = "zeros",
+        has_bn: bool = False,
+        momentum: float = 0.997,
+        eps: float = 1e-5,
+        activation: Any = None,
+        alpha: float = 0.2,
+        after_fake: bool = True,
+    ) -> None:
+        super().__init__()
+        settings = kernel_size, stride, pad_mode, padding, dilation, group, has_bias, weight_init, bias_init
+        self.conv = Conv2d(in_channels, out_channels, *settings)
+        norm = BatchNorm2d(out_channels, eps, momentum) if require_type(self, "has_bn", has_bn, bool) else None
+        self._add_tail(norm, activation, alpha, after_fake)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._tail(self.conv(x))
+
+
+class DenseBnAct(_NormAndActivation):
+    """`Dense`, then `BatchNorm1d` if `has_bn`, then an activation. `alpha` is the slope of "leakyrelu"."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        weight_init: Any = "normal",
+        bias_init: Any = "zeros",
+        has_bias: bool = True,
+        has_bn: bool = False,
+        momentum: float = 0.9,
+        eps: float = 1e-5,
+        activation: Any = None,
+        alpha: float = 0.2,
+        after_fake: bool = True,
+    ) -> None:
+        super().__init__()
+        self.dense = Dense(in_channels, out_channels, weight_init, bias_init, has_bias)
+        norm = BatchNorm1d(out_channels, eps, momentum) if require_type(self, "has_bn", has_bn, bool) else None
+        self._add_tail(norm, activation, alpha, after_fake)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._tail(self.dense(x))

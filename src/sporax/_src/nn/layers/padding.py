@@ -1,0 +1,123 @@
+"""Padding layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from sporax._src.core.checks import (
+    as_ints,
+    require_choice,
+    require_rank,
+    require_tensor,
+    require_type,
+)
+from sporax._src.core.tensor import Tensor
+from sporax._src.nn.cell import Cell
+from sporax._src.ops.padding import as_widths, padded
+
+__all__ = [
+    "Pad", "ConstantPad1d", "ConstantPad2d", "ConstantPad3d", "ZeroPad2d", "ReflectionPad1d", "ReflectionPad2d",
+    "ReflectionPad3d", "ReplicationPad1d", "ReplicationPad2d", "ReplicationPad3d",
+]  # fmt: skip
+
+
+class Pad(Cell):
+    """Pad each axis by a (before, after) pair: with zeros, or with a "REFLECT" or "SYMMETRIC" mirror image."""
+
+    def __init__(self, paddings: Sequence[Sequence[int]], mode: str = "CONSTANT") -> None:
+        super().__init__()
+        self.mode = require_choice(self, "mode", mode, ("CONSTANT", "REFLECT", "SYMMETRIC"))
+        self.paddings = as_widths(
+            self, "paddings", paddings, len(require_type(self, "paddings", paddings, tuple, list))
+        )
+
+    def construct(self, x: Tensor) -> Tensor:
+        require_rank(self, "x", require_tensor(self, "x", x).shape, len(self.paddings))
+        return padded(self, x, self.paddings, self.mode.lower())
+
+
+class _LastAxesPad(Cell):
+    """Pads by one width, or by two for each axis from the last one backward."""
+
+    _rank: ClassVar[int]
+    _mode: ClassVar[str]
+    value: float | None = None
+
+    def __init__(self, padding: int | Sequence[int]) -> None:
+        super().__init__()
+        require_type(self, "padding", padding, int, tuple, list)
+        flat = (padding,) * 2 * self._rank if isinstance(padding, int) else tuple(padding)
+        if len(flat) % 2:
+            raise ValueError(f"{self.cls_name} needs two widths for each axis to pad, but got {padding}.")
+        flat = as_ints(self, "padding", flat, at_least=0 if self._mode == "reflect" else None)
+        self.padding = padding
+        self._widths = tuple(zip(flat[::2], flat[1::2], strict=True))[::-1]
+
+    def construct(self, x: Tensor) -> Tensor:
+        return padded(self, x, self._widths, self._mode, self.value)
+
+
+class ConstantPad1d(_LastAxesPad):
+    """Pad the last axis with `value`, by one width or by (left, right). A negative width crops."""
+
+    _rank, _mode = 1, "constant"
+
+    def __init__(self, padding: int | Sequence[int], value: float) -> None:
+        super().__init__(padding)
+        self.value = require_type(self, "value", value, int, float)
+
+
+class ConstantPad2d(ConstantPad1d):
+    """Pad the last two axes with `value`, by one width or by (left, right, top, bottom)."""
+
+    _rank = 2
+
+
+class ConstantPad3d(ConstantPad1d):
+    """Pad the last three axes with `value`, by one width or by (left, right, top, bottom, front, back)."""
+
+    _rank = 3
+
+
+class ZeroPad2d(ConstantPad2d):
+    """Pad the last two axes with zeros, by one width or by (left, right, top, bottom)."""
+
+    def __init__(self, padding: int | Sequence[int]) -> None:
+        super().__init__(padding, 0)
+
+
+class ReflectionPad1d(_LastAxesPad):
+    """Pad the last axis with a mirror image that does not repeat the edge."""
+
+    _rank, _mode = 1, "reflect"
+
+
+class ReplicationPad1d(_LastAxesPad):
+    """Pad the last axis by repeating the edge."""
+
+    _rank, _mode = 1, "edge"
+
+
+class ReflectionPad2d(_LastAxesPad):
+    """Pad the last two axes with a mirror image that does not repeat the edge."""
+
+    _rank, _mode = 2, "reflect"
+
+
+class ReplicationPad2d(_LastAxesPad):
+    """Pad the last two axes by repeating the edge."""
+
+    _rank, _mode = 2, "edge"
+
+
+class ReflectionPad3d(_LastAxesPad):
+    """Pad the last three axes with a mirror image that does not repeat the edge."""
+
+    _rank, _mode = 3, "reflect"
+
+
+class ReplicationPad3d(_LastAxesPad):
+    """Pad the last three axes by repeating the edge."""
+
+    _rank, _mode = 3, "edge"
