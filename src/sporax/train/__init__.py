@@ -6,9 +6,14 @@ from sporax._src.train.batches import *
 from sporax._src.train.callbacks.base import *
 from sporax._src.train.callbacks.checkpointing import *
 from sporax._src.train.callbacks.monitors import *
+from sporax._src.train.callbacks.recovery import *
 from sporax._src.train.callbacks.steering import *
 from sporax._src.train.checkpoints.background import *
 from sporax._src.train.checkpoints.matching import *
 from sporax._src.train.checkpoints.store import *
+from sporax._src.train.export.exporting import *
+from sporax._src.train.export.mindir import load
 from sporax._src.train.model import *
+from sporax._src.train.summary.collector import *
+from sporax._src.train.summary.record import *
 from sporax.train.metrics import *

@@ -13,7 +13,8 @@ from sporax._src.core.ir import Array, Graph, Node
 
 
 def _run(node: Node, inputs: list[Any]) -> Any:
-    with jax.named_scope(node.op.name):
+    cell = node.origin and node.origin.cell
+    with jax.named_scope(f"{cell}/{node.op.name}" if cell else node.op.name):  # what a Profiler calls the kernel
         return kernel_of(node.op)(*inputs)
 
 

@@ -115,6 +115,19 @@ def fail_if(failed: Tensor, error: Exception, location: tuple[str, int] | None =
         raise error
 
 
+def fail_with(failed: Tensor, number: Tensor, error: Exception) -> None:
+    """Like `fail_if`, for an error of `error_of`, whose message has a place for the number at fault."""
+    if state.scope is not None:
+        _note(failed, number, error)
+    elif contents(failed, "A check").any():
+        raise _filled_in(error, int(contents(number, "A check")))
+
+
+def error_of(code: int) -> Exception:
+    """Return the error that a code stands for in this process."""
+    return _errors[code - 1][0]
+
+
 def _note(failed: Tensor, numbers: Tensor, error: Exception, location: tuple[str, int] | None = None) -> None:
     write(status, apply(NoteFault(), status, failed, numbers, _code_of(error, location or user_location())))
 

@@ -52,9 +52,12 @@ def fields(message: memoryview) -> Iterator[tuple[int, Any]]:
     position = 0
     while position < len(message):
         key, position = _read_varint(message, position)
-        if key & 7 not in (_VARINT, _BYTES):
+        if key & 7 in (_VARINT, _BYTES):
+            value, position = _read_varint(message, position)
+        elif key & 7 in (_FIXED64, _FIXED32):
+            value = 8 if key & 7 == _FIXED64 else 4
+        else:
             raise ValueError(f"a field has the unknown key {key}")
-        value, position = _read_varint(message, position)
         if key & 7 == _VARINT:
             yield key >> 3, value
         elif value > len(message) - position:

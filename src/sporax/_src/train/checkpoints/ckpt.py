@@ -119,15 +119,21 @@ def _value(description: _Description, content: bytes) -> np.ndarray | str:
     return np.frombuffer(content, _TYPES[kind]).reshape(shape)
 
 
+def is_ours(path: Path) -> bool:
+    """Tell whether a file starts with our header."""
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
 def read(path: Path) -> Snapshot:
     """Read a file of ours or of MindSpore's. A fault is a ValueError that gives the reason alone."""
     data = memoryview(path.read_bytes())
-    is_ours = data[: len(_MAGIC)] == _MAGIC
+    has_header = data[: len(_MAGIC)] == _MAGIC
     records, snapshot = [], Snapshot({})
-    for outer, record in wire.fields(_our_body(data) if is_ours else _mindspore_body(data)):
-        if is_ours and outer == _NOTES:
+    for outer, record in wire.fields(_our_body(data) if has_header else _mindspore_body(data)):
+        if has_header and outer == _NOTES:
             snapshot.notes = json.loads(bytes(record))
-        elif isinstance(record, memoryview) and (outer == _ENTRY or (is_ours and outer == _OUR_ENTRY)):
+        elif isinstance(record, memoryview) and (outer == _ENTRY or (has_header and outer == _OUR_ENTRY)):
             records.append(_parsed(outer, record))
         else:
             raise ValueError(f"field {outer} is out of place")

@@ -1,0 +1,100 @@
+"""Callbacks for runs that get interrupted."""
+
+from __future__ import annotations
+
+import json
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+from sporax._src.core.checks import is_int, require_type
+from sporax._src.train.callbacks.base import Callback, RunContext
+from sporax._src.train.checkpoints.matching import load_param_into_net
+from sporax._src.train.checkpoints.store import load_checkpoint, save_checkpoint
+from sporax._src.train.export.exporting import export
+from sporax._src.train.files import as_path
+
+__all__ = ["BackupAndRestore", "OnRequestExit"]
+
+_EPOCHS_DONE = "backup.epochs_done"
+
+
+class BackupAndRestore(Callback):
+    """Back up after every `save_freq`-th epoch. A run that finds the backup goes on from the epoch after it."""
+
+    def __init__(self, backup_dir: Any, save_freq: int | str = "epoch", delete_checkpoint: bool = True) -> None:
+        if save_freq != "epoch" and not (is_int(save_freq) and int(save_freq) > 0):
+            raise ValueError(f"BackupAndRestore needs 'save_freq' to be 'epoch' or positive, but got {save_freq!r}.")
+        self.backup_file = as_path(self, "backup_dir", backup_dir) / "backup.ckpt"
+        self.save_freq = 1 if save_freq == "epoch" else int(save_freq)
+        self.delete_checkpoint = require_type(self, "delete_checkpoint", delete_checkpoint, bool)
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        if self.backup_file.exists():
+            params, saved = run_context.original_args(), load_checkpoint(self.backup_file)
+            load_param_into_net(params.train_network, saved)
+            params.cur_epoch_num = max(params.cur_epoch_num, int(saved.get(_EPOCHS_DONE, 0)))
+
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
+        params = run_context.original_args()
+        if params.cur_epoch_num % self.save_freq == 0 and not run_context.get_stop_requested():
+            save_checkpoint(params.train_network, self.backup_file, append_dict={_EPOCHS_DONE: params.cur_epoch_num})
+
+    def on_train_end(self, run_context: RunContext) -> None:
+        if self.delete_checkpoint and not run_context.get_stop_requested():
+            self.backup_file.unlink(missing_ok=True)
+
+
+class OnRequestExit(Callback):
+    """On a signal, or when the JSON `config_file` says `{"GracefulExit": 1}`, finish the step, save and stop.
+
+    The files are `file_name` followed by `_train` or `_eval`.
+    """
+
+    def __init__(
+        self,
+        save_ckpt: bool = True,
+        save_mindir: bool = True,
+        file_name: str = "Net",
+        directory: Any = "./",
+        config_file: Any = None,
+        sig: int = signal.SIGTERM,
+    ) -> None:
+        self.save_ckpt = require_type(self, "save_ckpt", save_ckpt, bool)
+        self.save_mindir = require_type(self, "save_mindir", save_mindir, bool)
+        self._stem = as_path(self, "directory", directory) / require_type(self, "file_name", file_name, str)
+        self.config_file = None if config_file is None else Path(config_file)
+        self.sig = require_type(self, "sig", sig, int)
+        self.exit = False
+        self._handlers: list[Any] = []
+
+    def __enter__(self) -> OnRequestExit:
+        self.exit = False
+        if threading.current_thread() is threading.main_thread():
+            self._handlers.append(signal.signal(self.sig, lambda *_: setattr(self, "exit", True)))
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._handlers:
+            signal.signal(self.sig, self._handlers.pop())
+
+    def _file_asks_to_exit(self) -> bool:
+        try:
+            return self.config_file is not None and json.loads(self.config_file.read_text())["GracefulExit"] == 1
+        except (OSError, ValueError, KeyError):  # it is not there yet, or is being written
+            return False
+
+    def step_end(self, run_context: RunContext) -> None:
+        if self.exit or self._file_asks_to_exit():
+            self.exit = True
+            run_context.request_stop()
+
+    def end(self, run_context: RunContext) -> None:
+        params = run_context.original_args()
+        network, stem = params[f"{params.mode}_network"], f"{self._stem}_{params.mode}"
+        if self.exit and self.save_ckpt:
+            counters = {"epoch_num": params.get("cur_epoch_num", 1), "step_num": params.cur_step_num}
+            save_checkpoint(network, stem, append_dict=counters)
+        if self.exit and self.save_mindir:
+            export(network, *params[f"{params.mode}_dataset_element"], file_name=stem, file_format="MINDIR")

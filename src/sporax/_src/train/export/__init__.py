@@ -1,0 +1,1 @@
+"""Writing a network to a file that runs without its source."""

@@ -1,0 +1,67 @@
+"""`export`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sporax._src.core import tree
+from sporax._src.core.checks import describe, require_choice, require_type
+from sporax._src.core.errors import warn_once
+from sporax._src.nn.cell import Cell
+from sporax._src.train.batches import as_inputs
+from sporax._src.train.checkpoints.store import refuse_encryption
+from sporax._src.train.export import mindir
+from sporax._src.train.export.traced import trace
+from sporax._src.train.files import as_path
+
+__all__ = ["export"]
+
+_OPTIONS = ("enc_key", "enc_mode", "incremental", "input_names", "output_names")
+
+
+@contextlib.contextmanager
+def _inference_mode(net: Any) -> Iterator[None]:
+    before = [(cell, cell.training) for _, cell in net.cells_and_names()] if isinstance(net, Cell) else []
+    try:
+        for cell, _ in before:
+            cell.training = False
+        yield
+    finally:
+        for cell, training in before:
+            cell.training = training
+
+
+def export(net: Callable[..., Any], *inputs: Any, file_name: Any, file_format: str, **kwargs: Any) -> None:
+    """Write a Cell or a function, for inputs of these shapes and types, as "ONNX" or "MINDIR".
+
+    ONNX is written in inference mode, and takes `input_names` and `output_names`. MINDIR is Sporax's own format,
+    which `load` and `nn.GraphCell` run.
+    """
+    if not callable(net):
+        raise TypeError(f"export needs a Cell or a function, but got {describe(net)}.")
+    if require_type("export", "file_format", file_format, str).upper() in ("AIR", "GEIR"):
+        raise ValueError(f"export cannot write {file_format}, which is for Ascend hardware. Use 'ONNX' or 'MINDIR'.")
+    kind = require_choice("export", "file_format", file_format.upper(), ("ONNX", "MINDIR"))
+    for option in kwargs:
+        require_choice("export", "an option", option, _OPTIONS)
+    refuse_encryption("export", kwargs.get("enc_key"))
+    path, examples = as_path("export", "file_name", file_name, f".{kind.lower()}"), as_inputs(inputs)
+    for x in tree.leaves(examples):
+        if not isinstance(x, int | float | str | None) and None in getattr(x, "shape", [None]):
+            raise ValueError(f"export needs example tensors of fixed shapes, but got {describe(x)}.")
+    if isinstance(net, Cell) and any(None in x.shape for x in tree.tensors(net.get_inputs())):
+        warn_once("export fixes all shapes to those of its examples, whatever set_inputs declared.")
+    if kind == "MINDIR":
+        mindir.save(path, trace(net, examples))
+        warn_once(f"{mindir.NOTICE} For other runtimes, export as ONNX.")
+        return
+    if importlib.util.find_spec("onnx") is None:
+        raise ModuleNotFoundError("export needs the onnx package for this format: pip install 'sporax[onnx]'.")
+    from sporax._src.train.export import onnx_model
+
+    with _inference_mode(net):
+        traced = trace(net, examples)
+    onnx_model.save(path, traced, kwargs.get("input_names"), kwargs.get("output_names"))

@@ -1,0 +1,134 @@
+"""ONNX nodes for convolution, pooling, normalization and recurrence."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporax._src.core.ir import Value
+from sporax._src.ops.layout import channels_first, channels_last, is_channels_last
+from sporax._src.train.export.onnx_arrays import pads
+from sporax._src.train.export.onnx_graph import Builder, NoMapping, maps
+
+
+def _in_any_format(rule: Callable[..., str]) -> Callable[..., str]:
+    """Let a rule assume ONNX's only layout, channels first. It gets the spatial shape after the image."""
+
+    @functools.wraps(rule)
+    def convert(g: Builder, op: Any, x: Value, *rest: Any) -> str:
+        size, rank = op.parts(x.shape)[2], len(x.shape)
+        if not is_channels_last(op.data_format):
+            return rule(g, op, x, size, *rest)
+        result = rule(g, op, g("Transpose", x, perm=channels_first(rank)), size, *rest)
+        return g("Transpose", result, perm=channels_last(rank))
+
+    return convert
+
+
+def _movement(geometry: Any) -> dict[str, Any]:
+    return {"strides": geometry.strides, "dilations": geometry.dilation, "group": geometry.groups}
+
+
+@maps("_Forward")
+@_in_any_format
+def _convolution(g: Builder, op: Any, x: Any, size: Any, weight: Value, geometry: Any) -> str:
+    return g("Conv", x, weight, pads=pads(geometry.padding), **_movement(geometry))
+
+
+@maps("_Backward")
+@_in_any_format
+def _transposed_convolution(g: Builder, op: Any, x: Any, size: Any, weight: Value, wanted: Any, geometry: Any) -> str:
+    steps = zip(size, geometry.strides, weight.shape[2:], geometry.dilation, strict=True)
+    full = [(length - 1) * stride + (taps - 1) * gap + 1 for length, stride, taps, gap in steps]
+    cuts = [(before, whole - before - kept) for before, whole, kept in zip(geometry.before, full, wanted, strict=True)]
+    inside, beyond = [(before, max(after, 0)) for before, after in cuts], [max(-after, 0) for _, after in cuts]
+    return g("ConvTranspose", x, weight, pads=pads(inside), output_padding=beyond, **_movement(geometry))
+
+
+@maps("MaxPooling")
+@_in_any_format
+def _max_pool(g: Builder, op: Any, x: Any, size: Any, window: Any) -> str:
+    return g("MaxPool", x, kernel_shape=window.size, strides=window.strides, pads=pads(window.padding))
+
+
+@maps("AvgPooling")
+@_in_any_format
+def _average_pool(g: Builder, op: Any, x: Any, size: Any, window: Any, divisor: Any) -> str:
+    moves = {"kernel_shape": window.size, "strides": window.strides}
+    if isinstance(divisor, int):
+        means = g("AveragePool", x, pads=pads(window.padding), count_include_pad=1, **moves)
+        return g("Mul", means, np.prod(window.size) / divisor)
+    # `divisor` is the part of the padding that counts. As real zeros it does; ONNX then leaves out the rest.
+    counted = np.minimum(divisor, window.padding)
+    x = g("Pad", x, pads([(0, 0), (0, 0), *counted])) if counted.any() else x
+    return g("AveragePool", x, pads=pads((window.padding - counted).tolist()), **moves)
+
+
+@maps("LayerNorm")
+def _layer_norm(g: Builder, op: Any, x: Value, gamma: Value, beta: Value, axis: int) -> list[Any]:
+    weights = g.cast(gamma, x.dtype), g.cast(beta, x.dtype)
+    out, mean, inverse = g.several(3, "LayerNormalization", x, *weights, axis=axis, epsilon=float(op.epsilon))
+    variance = g("Sub", g("Reciprocal", g("Mul", inverse, inverse)), np.array(op.epsilon, np.float32))
+    return [out, g.cast(mean, g.outputs[1].dtype), g.cast(variance, g.outputs[2].dtype)]
+
+
+@maps("BatchNorm")
+def _batch_statistics(g: Builder, op: Any, x: Value, gamma: Value, beta: Value) -> list[Any]:
+    if x.dtype is not g.outputs[1].dtype:
+        raise NoMapping("in half precision")
+    axes, shape = op.other_axes(len(x.shape)), op.joined(1, gamma.shape[0], (1,) * (len(x.shape) - 2))
+    mean = g("ReduceMean", x, axes=axes)
+    centred = g("Sub", x, mean)
+    variance = g("ReduceMean", g("Mul", centred, centred), axes=axes)
+    gain = g("Div", g.reshape(gamma, shape), g("Sqrt", g("Add", variance, op.epsilon)))
+    return [g("Add", g("Mul", centred, gain), g.reshape(beta, shape)), g.reshape(mean, [-1]), g.reshape(variance, [-1])]
+
+
+@maps("LRN")
+def _local_response(g: Builder, op: Any, x: Value) -> str:
+    size = 2 * op.depth_radius + 1
+    return g("LRN", x, size=size, alpha=float(op.alpha * size), beta=float(op.beta), bias=float(op.bias))
+
+
+def _scan(g: Builder, projected: Value, first: list[Value], step: Callable[..., list[str]]) -> list[str]:
+    """Run `step(row, *state)`, whose results are the outputs at one time. The leading ones are the next state."""
+    rows = [Value(None, x.shape[1:], x.dtype) for x in (projected, *g.outputs)]
+
+    def body(*arguments: Value) -> list[str]:
+        results = step(arguments[-1], *arguments[:-1])
+        return results[: len(first)] + results
+
+    graph = g.subgraph([*first, rows[0]], first + rows[1:], body)
+    return g.several(len(first) + len(rows) - 1, "Scan", *first, projected, body=graph, num_scan_inputs=1)[len(first) :]
+
+
+@maps("LSTMScan")
+def _lstm(g: Builder, op: Any, projected: Value, h0: Value, c0: Value, w_hh: Value) -> list[str]:
+    def step(row: Value, h: Value, c: Value) -> list[str]:
+        raw = g.several(4, "Split", g("Gemm", h, w_hh, row, transB=1), axis=1)
+        enter, keep, new, show = map(g, ("Sigmoid", "Sigmoid", "Tanh", "Sigmoid"), raw)
+        cell = g("Add", g("Mul", keep, c), g("Mul", enter, new))
+        return [g("Mul", show, g("Tanh", cell)), cell, g("Concat", enter, keep, new, show, axis=1)]
+
+    return _scan(g, projected, [h0, c0], step)
+
+
+@maps("GRUScan")
+def _gru(g: Builder, op: Any, projected: Value, h0: Value, w_hh: Value, b_hh: Value) -> list[str]:
+    def step(row: Value, h: Value) -> list[str]:
+        x_r, x_z, x_n = g.several(3, "Split", row, axis=1)
+        h_r, h_z, h_n = g.several(3, "Split", g("Gemm", h, w_hh, b_hh, transB=1), axis=1)
+        reset, update = g("Sigmoid", g("Add", x_r, h_r)), g("Sigmoid", g("Add", x_z, h_z))
+        new = g("Tanh", g("Add", x_n, g("Mul", reset, h_n)))
+        return [g("Add", new, g("Mul", update, g("Sub", h, new))), reset, update, new, h_n]
+
+    return _scan(g, projected, [h0], step)
+
+
+@maps("RNNScan")
+def _rnn(g: Builder, op: Any, projected: Value, h0: Value, w_hh: Value, mode: str) -> list[str]:
+    squash = "Tanh" if mode == "RNN_TANH" else "Relu"
+    return _scan(g, projected, [h0], lambda row, h: [g(squash, g("Gemm", h, w_hh, row, transB=1))])

@@ -1,0 +1,130 @@
+"""A trace for Perfetto, with the paths of Cells as names."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+
+from sporax._src.core.errors import cell_path
+from sporax._src.core.state import state
+from sporax._src.nn.cell import Cell
+from sporax._src.train import wire
+from sporax._src.train.files import as_path, replacing
+
+__all__ = ["Profiler"]
+
+_CELL = "cell:"  # marks our spans among XLA's
+_NOT_OURS = re.compile(r"\w+\(.*\)|while|body|cond|closed_call|branch_\d+_fun")  # scopes that JAX adds
+
+
+def _at(message: Any, *numbers: int) -> list[Any]:
+    """Return the values at a path of field numbers."""
+    found = [message]
+    for wanted in numbers:
+        found = [value for part in found for number, value in wire.fields(part) if number == wanted]
+    return found
+
+
+def _operator_scopes(space: memoryview) -> dict[tuple[int, str], str]:
+    """Map each program's id and instruction to its scope. The numbers are those of XLA's xplane.proto and hlo.proto."""
+    scopes = {}
+    for plane in _at(space, 1):
+        for program in _at(plane, 4, 2) if _at(plane, 2) == [b"/host:metadata"] else ():
+            for instruction in _at(program, 5, 6, 1, 3, 2):
+                for scope in _at(instruction, 7, 2):
+                    parts = [part for part in str(scope, "utf-8").split("/")[:-1] if not _NOT_OURS.fullmatch(part)]
+                    scopes[sum(_at(program, 1)), str(_at(instruction, 1)[0], "utf-8")] = "/".join(parts[-2:])
+    return scopes
+
+
+def _events(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield the spans of Cells and of XLA's kernels, in the Trace Event format."""
+    scopes = _operator_scopes(memoryview(path.read_bytes()))
+    for pid, plane in enumerate(jax.profiler.ProfileData.from_file(str(path)).planes, 1):
+        for tid, line in enumerate(plane.lines, 1):
+            yield {"ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": line.name}}
+            for event in line.events:
+                span = {"ph": "X", "pid": pid, "tid": tid, "ts": event.start_ns / 1e3, "dur": event.duration_ns / 1e3}
+                if event.name.startswith(_CELL):
+                    yield span | {"cat": "cell", "name": event.name.removeprefix(_CELL)}
+                elif kernel := (stats := dict(event.stats)).get("hlo_op"):
+                    name = scopes.get((stats.get("program_id", 0), kernel)) or kernel
+                    yield span | {"cat": "kernel", "name": name, "args": {"kernel": kernel}}
+
+
+@contextlib.contextmanager
+def _cells_annotated() -> Iterator[None]:
+    """Give each eager call of a Cell a span. Swapping the method costs nothing while nobody profiles."""
+    forward, path_of = Cell._forward, functools.cache(cell_path)
+
+    def annotated(cell: Cell, *args: Any, **kwargs: Any) -> Any:
+        with jax.profiler.TraceAnnotation(_CELL + "capture " * (state.scope is not None) + path_of(state.cells)):
+            return forward(cell, *args, **kwargs)
+
+    setattr(Cell, "_forward", annotated)  # noqa: B010
+    try:
+        yield
+    finally:
+        setattr(Cell, "_forward", forward)  # noqa: B010
+
+
+class Profiler:
+    """Time Cells and compiled kernels from now, or from `start`, until `analyse` writes `profiler/trace.json`.
+
+    https://ui.perfetto.dev opens that file. MindSpore's other options choose Ascend's counters, and are ignored.
+    """
+
+    def __init__(self, *, output_path: Any = "./data", start_profile: bool = True, **options: Any) -> None:
+        self.trace_path = as_path(self, "output_path", output_path) / "profiler" / "trace.json"
+        self._running: contextlib.ExitStack | None = None
+        self._events: list[dict[str, Any]] = []
+        if start_profile:
+            self.start()
+
+    def start(self) -> None:
+        """Begin, or go on after `stop`."""
+        if self._running is not None:
+            return
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = 0
+        with contextlib.ExitStack() as running:
+            folder = running.enter_context(tempfile.TemporaryDirectory())
+            running.callback(self._gather, Path(folder))
+            running.enter_context(jax.profiler.trace(folder, profiler_options=options))
+            running.enter_context(_cells_annotated())
+            self._running = running.pop_all()
+        atexit.register(self.analyse)
+
+    def stop(self) -> None:
+        """Pause, once the work that has been started is done."""
+        running, self._running = self._running, None
+        if running is not None:
+            with running:
+                jax.block_until_ready(jax.live_arrays())
+
+    def _gather(self, folder: Path) -> None:
+        offset = max((event.get("ts", 0) + event.get("dur", 0) for event in self._events), default=0)
+        for path in folder.rglob("*.xplane.pb"):
+            self._events += [event | {"ts": event.get("ts", 0) + offset} for event in _events(path)]
+
+    def analyse(self, *args: Any, **options: Any) -> None:
+        """Stop, and write the trace. A program that ends without calling this gets it at exit."""
+        atexit.unregister(self.analyse)
+        self.stop()
+        with replacing(self.trace_path) as draft:
+            draft.write_text(json.dumps({"traceEvents": self._events}))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.analyse()

@@ -1,0 +1,3 @@
+"""Timing a program."""
+
+from sporax._src.train.profiler import *
