@@ -80,7 +80,8 @@ def environment(framework: str, workload: str) -> dict[str, str]:
     # Beating that would say nothing, so the image workloads run on MindSpore's much faster AVX2 kernels.
     if framework == "mindspore" and len(WORKLOADS[workload].shape) == 4:
         return {"ONEDNN_MAX_CPU_ISA": "AVX2", **os.environ}
-    return dict(os.environ)
+    # The first step is timed with nothing compiled yet, unless the caller names a cache.
+    return {"SPORAX_CACHE": "off", **os.environ}
 
 
 @contextlib.contextmanager

@@ -111,7 +111,7 @@ def test_a_module_imported_inside_is_seen(monkeypatch):
 
         return x * gain
 
-    for settings.gain in (2, 3):  # noqa: B020
+    for settings.gain in (2, 3):
         assert_tree(scaled(f32(1)), settings.gain)
 
 

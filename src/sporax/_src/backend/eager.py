@@ -13,6 +13,7 @@ from sporax._src.backend import tuning
 from sporax._src.backend.arrays import on_host
 from sporax._src.core import dtypes
 from sporax._src.core.contents import settle
+from sporax._src.core.context import get_context
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.keys import freeze
 from sporax._src.core.primitive import Primitive, Tier
@@ -75,6 +76,7 @@ def device_data(value: Value) -> Array:
     if value.data is None:
         settle(value, "An operator")
     if on_host(value.data):
+        tuning.prepare_process()
         value.data = jax.device_put(value.data)
     return value.data
 
@@ -84,9 +86,8 @@ def _is_small(value: Value) -> bool:
     return data.size <= NUMPY_LIMIT and value.dtype not in _NOT_FOR_NUMPY and (on_host(data) or _in_host_memory())
 
 
-@functools.cache
 def _in_host_memory() -> bool:
-    return jax.default_backend() == "cpu"
+    return get_context("device_target") == "CPU"
 
 
 def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from sporax._src.backend.disk_cache import use_disk_cache
 from sporax._src.backend.kernels.heap import keep_heap
 from sporax._src.backend.kernels.options import cpu_compiler_options
 from sporax._src.core.context import get_context
@@ -21,14 +22,16 @@ def tuned() -> bool:
 
 
 @functools.cache
-def _keep_heap_once() -> None:
-    if os.environ.get("SPORAX_KEEP_HEAP") != "off":
+def prepare_process() -> None:
+    """Set up the allocator and the cache on disk, once, before the first work reaches XLA."""
+    if "off" not in (os.environ.get("SPORAX_KEEP_HEAP"), os.environ.get("SPORAX_TUNING")):
         keep_heap()
+    use_disk_cache()
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with our compiler options."""
+    prepare_process()
     if not tuned():
         return jax.jit(function, **options)
-    _keep_heap_once()
     return jax.jit(function, compiler_options=cpu_compiler_options(), **options)

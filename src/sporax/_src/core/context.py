@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from collections.abc import Hashable
 from typing import Any
@@ -101,7 +102,12 @@ def _require_known(who: str, name: str) -> None:
 
 def _wants_gpu() -> bool:
     """Tell whether a GPU could be in use, without starting a backend on a machine that has no plugin for one."""
-    return jax.default_device.value != "cpu" and importlib.util.find_spec("jax_plugins") is not None
+    return _has_plugins() and jax.default_device.value != "cpu"
+
+
+@functools.cache
+def _has_plugins() -> bool:
+    return importlib.util.find_spec("jax_plugins") is not None
 
 
 def _choose_device(target: str) -> None:
