@@ -81,6 +81,15 @@ def test_workers_see_a_setting_that_changed_after_import(tmp_path, monkeypatch):
     assert values(generated(module.read)) == list(range(0, 120, 3))
 
 
+@pytest.mark.filterwarnings("error::sporax._src.core.errors.SporaxWarning")
+def test_workers_can_use_tensors_dtypes_and_old_module_paths():
+    import mindspore as ms
+    import mindspore.dataset.transforms.c_transforms as old
+
+    step, dtype = ms.Tensor(2.5), ms.int32
+    assert values(generated(lambda index: old.TypeCast(dtype)(step * index * (dtype is ms.int32))).take(3)) == [0, 2, 5]
+
+
 def test_a_large_array_reaches_the_workers_and_stays_unchanged():
     table = np.arange(40 * 8192.0).reshape(40, -1)
 
@@ -107,7 +116,7 @@ def test_an_error_keeps_its_type_traceback_and_sample_and_follows_the_good_rows(
     with pytest.raises(BadSample, match=r"a\.jpg is blurred") as caught:
         seen.extend(row[0].item() for row in generated(fragile, workers).map(lambda x: x))
     report = "".join(traceback.format_exception(caught.value))
-    assert "in fragile" in report
+    assert 'raise BadSample("a.jpg", "blurred")' in report
     assert "GeneratorDataset at sample 17" in report
     assert seen == list(range(17))
 

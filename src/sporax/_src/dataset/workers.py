@@ -7,6 +7,9 @@ import and runs no module's top-level code again.
 
 import atexit
 import contextlib
+import importlib
+import io
+import marshal
 import mmap
 import os
 import pickle
@@ -21,11 +24,12 @@ import threading
 import traceback
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
+from sporax._src.core.errors import hide_internal_frames
 from sporax._src.dataset.tasks import Chunk, Outcome, Task
 
 _SHARED_FROM_BYTES = 1 << 20
@@ -172,6 +176,15 @@ def _users_modules() -> list[ModuleType]:
     return found
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:  # such as an old path of MindSpore
+            return importlib.import_module, (value.__name__,)
+        if isinstance(value, CodeType):  # cloudpickle may drop the file name, which a traceback needs
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def _pack(task: Task, arrays: Any) -> tuple[bytes, list[tuple[int, int]]]:
     """Pickle the task. Large arrays go to a file that every worker maps, so they are not copied for each."""
     spans: list[tuple[int, int]] = []
@@ -191,14 +204,14 @@ def _pack(task: Task, arrays: Any) -> tuple[bytes, list[tuple[int, int]]]:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            payload = cloudpickle.dumps(task, protocol=5, buffer_callback=keep_in_pickle)
+            _Pickler(payload := io.BytesIO(), protocol=5, buffer_callback=keep_in_pickle).dump(task)
             arrays.flush()
         except Exception as error:
             raise CannotSend(f"{type(error).__name__}: {error}") from None
         finally:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
-    return payload, spans
+    return payload.getvalue(), spans
 
 
 def _unpack(
@@ -250,6 +263,7 @@ def _portable(error: Exception) -> Any:
 def _reply(outcome: Outcome) -> bytes:
     trace = ""
     if outcome.error is not None:
+        hide_internal_frames(outcome.error)
         trace = "".join(traceback.format_exception(outcome.error)).rstrip()
         outcome.error = _portable(outcome.error)
     return cloudpickle.dumps((outcome, trace), protocol=5)
