@@ -17,6 +17,14 @@ SPORAX = [sys.executable, "-m", "sporax"]
 LIMIT = 600  # seconds; only a job that hangs gets near it
 
 
+@pytest.fixture(autouse=True)
+def bytecode_is_kept(monkeypatch, tmp_path_factory):
+    """Without it, most of a job's time goes into importing JAX."""
+    if sys.dont_write_bytecode:
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+
+
 @contextlib.contextmanager
 def started(*command):
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as job:
@@ -67,6 +75,11 @@ def test_collectives_on_two_nodes_equal_numpy():
 def test_training_equals_one_process(size):
     with launched("-n", size, PROGRAMS / "training.py") as job:
         assert_done(job, range(size), size)
+
+
+def test_planned_programs_equal_one_process(tmp_path):
+    with launched("-n", 2, PROGRAMS / "planned.py", tmp_path) as job:
+        assert_done(job, range(2), 2)
 
 
 @pytest.mark.skipif(shutil.which("orterun") is None and shutil.which("prterun") is None, reason="needs Open MPI")

@@ -29,6 +29,7 @@ def join(host: str, port: int, rank: int, size: int, local_rank: int, *, timeout
         jax.extend.backend.clear_backends()  # arrays that exist stay usable
     coordinator = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     os.environ["no_grpc_proxy"] = host  # noqa: SIM112 (gRPC's spelling)
+    jax.config.update("jax_num_cpu_devices", 1)
     jax.config.update("jax_check_proxy_envs", False)
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     # Ranks hang in a shared program that differs between them, even if only in its source locations.

@@ -53,7 +53,10 @@ def scatter(whole: np.ndarray, sharding: NamedSharding) -> Array:
 
 
 def gather(array: Array) -> np.ndarray:
-    """Return a copy of all of a sharded array."""
+    """Return a copy of all of a sharded array. If other processes have parts of it, they must call this too."""
+    if not array.is_fully_addressable:
+        everywhere = jax.device_put(array, NamedSharding(array.sharding.mesh, PartitionSpec()))
+        return np.array(everywhere.addressable_data(0))
     whole = np.empty(array.shape, array.dtype)
     for shard in array.addressable_shards:
         if shard.replica_id == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -12,6 +13,7 @@ from sporax._src.compiler.results import Results
 from sporax._src.compiler.session import Session
 from sporax._src.compiler.sharded import ShardedProgram
 from sporax._src.compiler.slots import same
+from sporax._src.compiler.spanning import Shares, stays_local
 from sporax._src.core import tree
 from sporax._src.core.contents import settle
 from sporax._src.core.errors import Uncapturable
@@ -21,23 +23,38 @@ from sporax._src.core.scope import Scope
 from sporax._src.core.state import changed
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops import faults
-from sporax._src.parallel.planner.tasks import is_planning
+from sporax._src.parallel.context import is_planned
+from sporax._src.parallel.shares import plans_across_processes
 
 
 def capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
     """Capture `function`, which does the work of the Cell or function `subject`. Python state stays as it was."""
+    with settings.overridden(own_settings(subject)):
+        found = _unplanned(function, subject, arguments)
+        return ShardedProgram.of(found, arguments) if is_planned() and isinstance(found, Program) else found
+
+
+def _unplanned(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
     unrolled: set[Hashable] = set()
     while True:
         session = Session(unrolled)
         try:
-            program = _attempt(session, function, subject, arguments)
-            return ShardedProgram.of(program, arguments) if is_planning() else program
+            return _planned(functools.partial(_attempt, session, function, subject), subject, arguments)
         except Uncapturable as failure:
             fallback = Fallback(_guard_without_tensors(session), failure.reason, failure.location)
             fallback.error = failure.__cause__ if isinstance(failure.__cause__, Exception) else None
         if not session.optional_loops:
             return fallback
         unrolled = unrolled | session.optional_loops
+
+
+def _planned(attempt: Callable[[Arguments], Program], subject: Any, arguments: Arguments) -> Program:
+    if not plans_across_processes():
+        return ShardedProgram.of(attempt(arguments), arguments) if is_planned() else attempt(arguments)
+    if stays_local(subject):
+        return attempt(arguments)
+    shares = Shares(subject, arguments)
+    return shares.planned(attempt(shares.whole))
 
 
 def _guard_without_tensors(session: Session) -> Guard:
@@ -50,7 +67,7 @@ def _attempt(session: Session, function: Callable[..., Any], subject: Any, argum
     for x in (subject, *given):
         session.see(x)
     results = Results(session.known)
-    with changed(observer=session, in_try=False, differentiating=None, planning=is_planning()), Scope() as scope:
+    with changed(observer=session, in_try=False, differentiating=None, planning=is_planned()), Scope() as scope:
         try:
             result = results.recipe(_call(session, scope, function, args, kwargs))
         finally:

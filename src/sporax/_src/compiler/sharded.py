@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import jax
 
@@ -15,7 +15,7 @@ from sporax._src.compiler.arguments import Arguments
 from sporax._src.compiler.executable import Shardings, compile_graph, interrupts_deferred
 from sporax._src.compiler.program import Program
 from sporax._src.core.errors import warn_once
-from sporax._src.core.handle import wrap
+from sporax._src.core.handle import Handle, wrap
 from sporax._src.core.ir import Array
 from sporax._src.parallel.planner.partition import partitioned
 from sporax._src.parallel.planner.placement import Sharded, placed
@@ -47,7 +47,7 @@ class ShardedProgram(Program):
     _on_mesh: dict[bool, OnMesh] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, program: Program, arguments: Arguments) -> ShardedProgram:
+    def of(cls, program: Program, arguments: Arguments) -> Self:
         """Plan a program as the parallel context says."""
         tensors = program.inputs(arguments)
         plan = Plan(task_for(program.graph, program.state_count, tensors, arguments.tensors, program.sources))
@@ -62,6 +62,9 @@ class ShardedProgram(Program):
             self._on_mesh[donate] = OnMesh(self.plan, self.can_fail, donate)
         return self._on_mesh[donate]
 
+    def _placed(self, inputs: Sequence[Handle], executable: OnMesh) -> list[Array]:
+        return list(map(placed, inputs, executable.inputs))
+
     def _call(self, executable: OnMesh, arrays: Sequence[Array]) -> list[Array]:
         outputs = executable.compiled(list(arrays[: self.state_count]), list(arrays[self.state_count :]))
         devices.finish(outputs, executable.mesh)
@@ -71,7 +74,7 @@ class ShardedProgram(Program):
 
     def run(self, arguments: Arguments) -> Any:
         executable, inputs, count = self.on_mesh(), self.inputs(arguments), self.state_count
-        arrays = list(map(placed, inputs, executable.inputs))
+        arrays = self._placed(inputs, executable)
         with interrupts_deferred() if count and not self.graph.has_effects else contextlib.nullcontext():
             outputs = list(map(Sharded, self._call(executable, arrays)))
             for tensor, new in zip(inputs[:count], outputs, strict=False):

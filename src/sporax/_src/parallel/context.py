@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 from sporax._src.core import context
@@ -37,6 +39,7 @@ _CHOICES = {
     "communi_parallel_mode": ("all_group_parallel", "same_server_group_parallel", "no_group_parallel"),
 }
 _LEAST = {"device_num": 1, "global_rank": 0, "pipeline_stages": 1, "pipeline_segments": 1, "grad_accumulation_step": 1}
+_POSITIVE = ("device_flops", "device_memory_capacity", "memory_bandwidth", "link_bandwidth")
 
 
 class Settings:
@@ -62,6 +65,8 @@ class Settings:
             )
         if kind is int:
             return require_int(who, name, value, _LEAST.get(name))
+        if name in _POSITIVE or name == "link_latency":
+            return require_number(who, name, value, 0, ends="(]" if name in _POSITIVE else "[]")
         if kind is float:
             return require_number(who, name, value)
         require_type(who, name, value, *((list, tuple) if kind is list else (kind,)))
@@ -73,6 +78,15 @@ class Settings:
         named = {self._known(who, name): value for name, value in options.items()}
         self.given.update({name: self._checked(who, name, value) for name, value in named.items()})
         context.note_parallel_settings(self._name, repr(sorted(self.given.items())))
+
+    @contextlib.contextmanager
+    def overridden(self, options: dict[str, Any]) -> Iterator[None]:
+        """Change some options for the length of a block."""
+        before, self.given = self.given, self.given | options
+        try:
+            yield
+        finally:
+            self.given = before
 
     def change_defaults(self, **defaults: Any) -> None:
         """Change what some options are while they are not given."""
@@ -191,11 +205,29 @@ def reset_algo_parameters() -> None:
     algorithm.reset()
 
 
+def set_cost_model_context(**options: Any) -> None:
+    """Describe a device to the planner, in operations, bytes and seconds.
+
+    It reads `device_flops`, `device_memory_capacity`, `memory_bandwidth`, `link_bandwidth` and `link_latency`.
+    """
+    cost_model.set(options)
+
+
+def get_cost_model_context(attr_key: str) -> Any:
+    """Return a constant of the cost model."""
+    return cost_model[attr_key]
+
+
+def reset_cost_model_context() -> None:
+    """Give every constant of the cost model its default."""
+    cost_model.reset()
+
+
 def reduces_gradients() -> bool:
     """Tell whether each process computes gradients of its own, which a training step has to combine."""
     return settings["parallel_mode"] in (ParallelMode.DATA_PARALLEL, ParallelMode.HYBRID_PARALLEL)
 
 
-def is_planned() -> bool:
-    """Tell whether a program describes the whole batch, and a plan spreads it over the devices."""
+def is_planning() -> bool:
+    """Tell whether compiled code is to be split among devices."""
     return settings["parallel_mode"] in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL)

@@ -22,6 +22,7 @@ Ranks = tuple[int, ...]
 
 _PATIENCE = 0.5  # seconds between looks at the clock, at who has left, and for Ctrl-C
 _DEPARTURES = "left"
+_IN_STEP = "All ranks of a group must call the same collectives in the same order, on the same shapes and types."
 
 
 class Attendee:
@@ -88,15 +89,14 @@ def named(ranks: Iterable[int]) -> str:
 attendee: Attendee | None = None
 
 
-def meet(ranks: Ranks, purpose: str) -> None:
-    """Wait for all of `ranks`, and check that they have come for the same thing."""
+def meet(ranks: Ranks, purpose: str, rule: str = _IN_STEP, news: str = "") -> list[str]:
+    """Wait for all of `ranks`, check that they have come for the same thing, and return the news of each."""
     assert attendee is not None
-    said = attendee.tell(ranks, purpose, purpose)
-    if others := [rank for rank in ranks if said[rank] != purpose]:
-        raise RuntimeError(
-            f"Rank {attendee.rank} is at {purpose}, but rank {others[0]} is at {said[others[0]]}. All ranks of a group "
-            "must call the same collectives in the same order, on tensors of the same shape and type."
-        )
+    said = {rank: text.partition("\n") for rank, text in attendee.tell(ranks, purpose, f"{purpose}\n{news}").items()}
+    for rank in ranks:
+        if (theirs := said[rank][0]) != purpose:
+            raise RuntimeError(f"Rank {attendee.rank} is at {purpose}, but rank {rank} is at {theirs}. {rule}")
+    return [said[rank][2] for rank in ranks]
 
 
 def note_exit(code: object) -> None:

@@ -15,6 +15,7 @@ from sporax._src.core.checks import describe, is_int, require_type
 from sporax._src.core.handle import as_tensor, read, wrap
 from sporax._src.core.ir import Value
 from sporax._src.core.parameter import Parameter
+from sporax._src.core.state import state
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops.creation import ones
 from sporax._src.ops.identity import identity, stop_gradient

@@ -9,10 +9,10 @@ from sporax._src.compiler.cache import name_of
 from sporax._src.compiler.jit import Transformed, run_compiled
 from sporax._src.compiler.runtime import callee
 from sporax._src.core.checks import require_strategy, require_type
-from sporax._src.core.demands import call_with_strategies
+from sporax._src.core.demands import BY_BATCH, call_with_strategies
 from sporax._src.core.errors import suggestion
 from sporax._src.core.state import state
-from sporax._src.parallel.planner.tasks import is_planning
+from sporax._src.parallel.context import is_planned
 
 __all__ = ["shard"]
 
@@ -42,9 +42,23 @@ class Boundary:
         return call_with_strategies(name_of(subject), lambda: function(*args, **kwargs), (args, kwargs), *strategies)
 
 
+class DataParallel(Boundary):
+    """A Boundary inside which each operator without a strategy splits the batch."""
+
+    def __init__(self) -> None:
+        super().__init__(None, None, None, None)
+
+    def around(self, subject: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        nodes = state.scope.nodes if state.scope is not None and state.planning else []
+        start, result = len(nodes), function(*args, **kwargs)
+        for node in nodes[start:]:
+            node.demands += (BY_BATCH,)
+        return result
+
+
 def needs_compiling() -> bool:
     """Tell whether something sharded is being called eagerly: only compiled code is planned."""
-    return state.scope is None and not state.falling_back and is_planning()
+    return state.scope is None and not state.falling_back and is_planned()
 
 
 class Shard(Transformed):

@@ -11,6 +11,8 @@ from sporax._src.core.contents import settle
 from sporax._src.core.handle import Handle
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.storage import Lazy, Owned, Storage
+from sporax._src.parallel import meetings
+from sporax._src.parallel.groups import members
 
 
 class Sharded:
@@ -24,6 +26,8 @@ class Sharded:
 
     def read(self) -> Value:
         if self.value is None:
+            if not (self.array.is_fully_addressable or self.array.is_fully_replicated):
+                meetings.meet(members("Reading"), f"the reading of a split tensor {self.dtype}{list(self.shape)}")
             self.value = Value(devices.gather(self.array), self.shape, self.dtype)
         return self.value
 

@@ -17,11 +17,6 @@ from sporax._src.parallel.planner.problem import Task, size_in_bytes
 from sporax._src.parallel.planner.strategies import check
 
 
-def is_planning() -> bool:
-    """Tell whether compiled code is to be split among devices."""
-    return settings["parallel_mode"] in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL)
-
-
 def task_for(
     graph: Graph, state_count: int, tensors: Sequence[Handle], arguments: Sequence[Handle], places: Sequence[int]
 ) -> Task:
