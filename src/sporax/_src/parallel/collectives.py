@@ -22,7 +22,7 @@ from sporax._src.ops.comparison import where
 from sporax._src.ops.creation import ones_like, zeros_like
 from sporax._src.ops.identity import identity
 from sporax._src.parallel import exchange, meetings
-from sporax._src.parallel.context import is_planning
+from sporax._src.parallel.context import is_planned
 from sporax._src.parallel.groups import WORLD, members, own_rank
 from sporax._src.parallel.meetings import Ranks
 
@@ -59,7 +59,7 @@ class Collective(Primitive):
         self._shape(require_tensor(self, "input_x", x).shape, len(ranks))
         if len(ranks) == 1:
             return identity(x)
-        if state.scope is not None and is_planning():
+        if state.scope is not None and is_planned():
             raise NotImplementedError(
                 f"{self.name} cannot be part of a planned program, which has the whole batch and places its own "
                 "collectives. Use data_parallel, or call it outside compiled code."

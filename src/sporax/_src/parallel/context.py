@@ -228,6 +228,6 @@ def reduces_gradients() -> bool:
     return settings["parallel_mode"] in (ParallelMode.DATA_PARALLEL, ParallelMode.HYBRID_PARALLEL)
 
 
-def is_planning() -> bool:
+def is_planned() -> bool:
     """Tell whether compiled code is to be split among devices."""
     return settings["parallel_mode"] in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL)

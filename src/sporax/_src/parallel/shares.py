@@ -11,13 +11,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sporax._src.core.demands import Counts
 from sporax._src.core.ir import Array, Shape
-from sporax._src.parallel.context import is_planning, settings
+from sporax._src.parallel.context import is_planned, settings
 from sporax._src.parallel.groups import world_size
 
 
 def plans_across_processes() -> bool:
     """Tell whether compiled code is one program that all the processes of a job run together."""
-    return world_size() > 1 and is_planning()
+    return world_size() > 1 and is_planned()
 
 
 def uncompiled_gradient() -> RuntimeError:

@@ -21,7 +21,7 @@ from sporax._src.nn.cell import Cell
 from sporax._src.ops import normalization as norms
 from sporax._src.ops.layout import require_image
 from sporax._src.parallel.batch_norm import batch_norm_among
-from sporax._src.parallel.context import is_planning
+from sporax._src.parallel.context import is_planned
 from sporax._src.parallel.groups import members, own_rank
 
 __all__ = [
@@ -164,7 +164,7 @@ class SyncBatchNorm(_BatchNorm):
         return self.process_groups or [list(range(size))]
 
     def construct(self, x: Tensor) -> Tensor:
-        if not self._uses_batch() or is_planning() or (size := len(members(self))) == 1:
+        if not self._uses_batch() or is_planned() or (size := len(members(self))) == 1:
             return super().construct(x)
         groups = self._groups(size)
         if sorted(rank for ranks in groups for rank in ranks) != list(range(size)):
