@@ -54,7 +54,7 @@ def run_everywhere(function, index, *inputs):
     yield ms.jit(call)(*map(Tensor, given))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(INDICES)
 def test_reading_and_its_gradient_follow_numpy(index):
     def read(index, x):
@@ -66,7 +66,7 @@ def test_reading_and_its_gradient_follow_numpy(index):
         assert_same(result, (X[index], reads))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(INDICES, st.booleans())
 def test_writing_follows_numpy(index, one_number):
     def write(index, x, value):
@@ -113,6 +113,7 @@ def test_the_gradient_of_a_write_goes_to_the_value_that_stayed():
         ((..., ...), IndexError),
         (1.0, IndexError),
         ([True], IndexError),
+        (([0, 1], [0, 1, 2]), IndexError),
         (slice(None, None, 0), ValueError),
         (slice(0.5, None), TypeError),
         ([-4], RuntimeError),

@@ -170,6 +170,12 @@ CASES = [
     *scatters("Min", np.minimum),
     *scatters("Max", np.maximum),
     Case(
+        "scatter-mul-by-zero",
+        ops.tensor_scatter_mul,
+        [Random((2,)), np.int32([[0], [0], [1], [1]]), np.float32([0, 2, 0, 0])],
+        np.float32([0, 0]),
+    ),
+    Case(
         "scatter-div-int",
         ops.tensor_scatter_div,
         [np.int32([-7, 7]), np.int32([[0]]), np.int32([2])],
@@ -279,3 +285,18 @@ def test_a_compiled_scatter_updates_a_parameter():
 def test_shapes_that_depend_on_values_fall_back():
     with pytest.warns(match="Unique"):
         assert_same(ms.jit(lambda x: ops.unique(x)[0] * 2)(Tensor(IDS)), np.int32([4, -2, 0]))
+
+
+def test_the_result_of_a_scatter_in_place_has_a_gradient_for_its_updates():
+    x = ms.Parameter(np.float32([1, 2, 3]))
+    gradients = ms.grad(lambda y: ops.index_add(x, Tensor([2]), y, 0) * Tensor([4.0, 5.0, 6.0]), 0, x)(ops.ones(1))
+    assert_same(gradients, (np.float32([6]), np.float32([4, 5, 6])))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_narrow_indices_work_on_a_long_axis(dtype):
+    def read(x, i):
+        return x[i], ops.gather(x, i, 0), ops.gather_d(x, 0, i), x.index_fill(0, i, 1)[i] * x[i]
+
+    indices = np.array([100, -1]).astype(dtype)
+    assert_same(ms.jit(read)(ops.arange(300), Tensor(indices)), (np.arange(300)[indices],) * 4)

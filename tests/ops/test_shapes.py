@@ -326,3 +326,7 @@ def test_bad_input_is_refused_by_name(error, who, call):
 def test_a_compiled_slice_checks_a_start_that_is_a_tensor():
     with pytest.raises(ValueError, match="Slice"):
         ms.jit(lambda x, start: ops.slice(x, start, (2,)))(ops.ones(3), Tensor([2]))
+
+
+def test_mirrored_integers_have_a_gradient():
+    assert ms.grad(lambda x: ops.pad(x, (2, 1), "reflect"))(Tensor([7, 8, 9])).tolist() == [1, 3, 2]

@@ -68,7 +68,7 @@ def as_tensor(x: Any, dtype: Any = None) -> Tensor:
     """Return `x` itself if it is a Tensor of the right type, and otherwise `Tensor(x, dtype)`."""
     if is_tensor(x) and (dtype is None or x.dtype is dtype) and not x._is_number:
         return x
-    return Handle._tensor_class(x, dtype)
+    return Handle._tensor_class(x, None if dtype is None else dtypes.as_dtype(dtype))
 
 
 def read(handle: Handle) -> Value:

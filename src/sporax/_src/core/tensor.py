@@ -43,6 +43,8 @@ class Tensor(Handle, MathMethods, ArrayMethods):
         const_arg: bool = False,
         device: str | None = None,
     ) -> None:
+        if dtype is not None and not isinstance(dtype, dtypes.Type):
+            raise TypeError(f"Tensor needs 'dtype' to be a type such as mindspore.float32, but got {dtype!r}.")
         dtype = None if dtype is None else dtypes.as_dtype(dtype)
         if input_data is not None and (init is not None or shape is not None):
             raise ValueError("Tensor takes either 'input_data' or 'shape' and 'init', but got both.")
@@ -212,6 +214,8 @@ def _host_array(data: Any, dtype: dtypes.DType | None) -> np.ndarray:
         array = np.array(data, order="C")
     except ValueError:
         raise TypeError("Tensor needs lists of equal length at each depth, but got ragged ones.") from None
+    if array.dtype.kind in "US" and not hasattr(data, "__array__"):
+        raise TypeError("Tensor needs a list to hold numbers, but got a string in it. Text goes in as a NumPy array.")
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     if dtype is None and array.dtype == np.float64 and not hasattr(data, "__array__"):

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from sporax._src.backend.arrays import on_host
+from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     name_of,
     require_tensor,
@@ -20,8 +19,12 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Shape
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import convert
+from sporax._src.ops.arithmetic import RealDiv
+from sporax._src.ops.comparison import masked
+from sporax._src.ops.creation import zeros_like
 from sporax._src.ops.gather import picked
-from sporax._src.ops.indexing import TENSOR, SetItem
+from sporax._src.ops.identity import identity
+from sporax._src.ops.indexing import TENSOR, SetItem, as_index, overwrite
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -45,48 +48,57 @@ class AddAt(Primitive):
 
 
 @dataclass(eq=False, repr=False)
-class ReduceAt(Primitive):
-    """Like `AddAt`, for "multiply", "divide", "min" and "max"."""
+class ExtremeAt(Primitive):
+    """Like `AddAt`, for "min" and "max"."""
 
     how: str
 
     def kernel(self, x: Array, updates: Array, *coordinates: Array) -> Array:
-        if self.how in ("min", "max"):
-            return getattr(x.at[coordinates], self.how)(updates)
-        factors = _products(x.shape, updates, coordinates)
-        if self.how == "multiply":
-            return x * factors
-        return jax.lax.div(x, factors)  # integers round toward zero
+        return getattr(x.at[coordinates], self.how)(updates)
 
 
-def _products(shape: Shape, updates: Array, coordinates: Sequence[Array]) -> Array:
-    """Return the product of the updates for each place. JAX's own scatter has no gradient where places repeat."""
-    leading, row = shape[: len(coordinates)], shape[len(coordinates) :]
-    if not updates.size:
-        return jnp.ones(shape, updates.dtype)
-    places = jnp.ravel_multi_index(coordinates, leading, mode="wrap").ravel()
-    order = jnp.argsort(places)
-    places, rows = places[order], updates.reshape(-1, math.prod(row))[order]
+@dataclass(eq=False, repr=False)
+class ProductAt(Primitive):
+    """Return the product of the updates for each place of `shape`. JAX has no gradient for it where places repeat."""
 
-    def join(earlier: Any, later: Any) -> Any:
-        return later[0], jnp.where((earlier[0] == later[0])[:, None], earlier[1], 1) * later[1]
+    shape: Shape
 
-    _, running = jax.lax.associative_scan(join, (places, rows))
-    every = jnp.arange(math.prod(leading))
-    last = jnp.searchsorted(places, every, side="right") - 1
-    return jnp.where((places[last] == every)[:, None], running[last], 1).reshape(shape)
+    def kernel(self, updates: Array, *coordinates: Array) -> Array:
+        return jnp.ones(self.shape, updates.dtype).at[coordinates].multiply(updates)
+
+    def vjp(self, updates: Tensor, *rest: Tensor) -> Tensor:
+        *coordinates, out, dout = rest
+        is_zero = convert(updates == 0, updates.dtype)
+        zeros_here = picked(apply(AddAt(), zeros_like(out), is_zero, *coordinates), coordinates)
+        nonzero = updates + is_zero
+        others = picked(dout * apply(self, nonzero, *coordinates), coordinates) / nonzero
+        return masked(others, zeros_here == is_zero)
 
 
 def combined(who: Any, how: str, x: Tensor, coordinates: Sequence[Tensor], updates: Tensor) -> Tensor:
-    """Return `x` with `updates` at coordinates in range. `how` is "set", "add", "subtract" or as in `ReduceAt`."""
+    """Return `x` with `updates` at coordinates that are in range.
+
+    `how` is "set", "add", "subtract", "multiply", "divide", "min" or "max".
+    """
     shape = np.broadcast_shapes(*[index.shape for index in coordinates]) + x.shape[len(coordinates) :]
     if require_tensor(who, "updates", updates).shape != shape:
         raise ValueError(f"{name_of(who)} needs updates of shape {shape} for these indices, but got {updates.shape}.")
     if updates.dtype.kind in "fc" and x.dtype.kind in "biu":
         raise TypeError(f"{name_of(who)} cannot put {updates.dtype} updates into {x.dtype} values.")
-    updates = convert(updates, x.dtype)
+    updates, coordinates = convert(updates, x.dtype), [as_index(index) for index in coordinates]
     if how == "set":
         return apply(SetItem((TENSOR,) * len(coordinates)), x, updates, *coordinates)
     if how in ("add", "subtract"):
         return apply(AddAt(), x, updates if how == "add" else 0 - updates, *coordinates)
-    return apply(ReduceAt(how), x, updates, *coordinates)
+    if how in ("min", "max"):
+        return apply(ExtremeAt(how), x, updates, *coordinates)
+    # The product may not fit a narrow type, though each step of dividing by its factors would.
+    wide = dtypes.int64 if x.dtype.kind in "biu" else dtypes.float32 if x.itemsize < 4 else x.dtype
+    whole, product = convert(x, wide), apply(ProductAt(x.shape), convert(updates, wide), *coordinates)
+    return convert(whole * product if how == "multiply" else RealDiv()(whole, product), x.dtype)
+
+
+def written(x: Tensor, updated: Tensor) -> Tensor:
+    """Write `updated` into `x` and return it. A gradient reaches the updates through the result, not through `x`."""
+    overwrite(x, updated)
+    return identity(updated)

@@ -26,7 +26,7 @@ from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.comparison import masked
 from sporax._src.ops.faults import require_in_range
 from sporax._src.ops.grids import positions
-from sporax._src.ops.indexing import TENSOR, GetItem, GetItemGrad, getitem
+from sporax._src.ops.indexing import TENSOR, GetItem, GetItemGrad, as_index, getitem
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.shape import reshape
 
@@ -40,15 +40,16 @@ __all__ = [
 
 
 def require_indices(who: Any, name: str, indices: Any) -> Tensor:
-    """Return `indices` if it is a Tensor of integers."""
+    """Return a Tensor of integers in a type that can index any axis."""
     require_kind(who, name, require_tensor(who, name, indices).dtype, INTEGER)
-    return indices
+    return as_index(indices)
 
 
 def element_coordinates(who: Any, shape: Shape, axis: int, index: Tensor) -> list[Tensor]:
     """Return an index tensor for each axis: `index` for `axis`, and each element's own position for the others."""
     require_rank(who, "input", shape, at_least=1)
-    require_rank(who, "index", require_indices(who, "index", index).shape, len(shape))
+    index = require_indices(who, "index", index)
+    require_rank(who, "index", index.shape, len(shape))
     axis = as_axis(who, axis, len(shape), "dim")
     if any(n > shape[other] for other, n in enumerate(index.shape) if other != axis):
         raise ValueError(
@@ -61,6 +62,8 @@ def element_coordinates(who: Any, shape: Shape, axis: int, index: Tensor) -> lis
 def point_coordinates(who: Any, shape: Shape, indices: Tensor) -> list[Tensor]:
     """Return an index tensor for each leading axis, from points that lie along the last axis of `indices`."""
     require_rank(who, "indices", require_indices(who, "indices", indices).shape, at_least=1)
+    if indices.itemsize < 4:
+        raise TypeError(f"{name_of(who)} needs 'indices' of type Int32 or Int64, but got {indices.dtype}.")
     if not 0 < indices.shape[-1] <= len(shape):
         raise ValueError(
             f"{name_of(who)} needs 1 to {len(shape)} coordinates for {shape}, but 'indices' has shape {indices.shape}."

@@ -134,6 +134,11 @@ class SetItem(Primitive):
         return lambda: apply(self, dout, convert(0, dout.dtype), *indices), of_part
 
 
+def as_index(x: Tensor) -> Tensor:
+    """Return narrow integers as int32: JAX wraps a negative index in the index's own type, which must hold a length."""
+    return as_tensor(x, dtypes.int32) if x.itemsize < 4 and x.dtype is not dtypes.bool_ else x
+
+
 def _as_item(item: Any) -> Any:
     """Return one item of an index as None, an Ellipsis, a bool, an int, a slice of ints or a tensor."""
     if item is None or item is Ellipsis or isinstance(item, int):
@@ -151,7 +156,7 @@ def _as_item(item: Any) -> Any:
     if isinstance(item, list | tuple | range | np.ndarray):
         item = as_tensor(item, None if len(item) else dtypes.int64) if getattr(item, "ndim", 1) else as_tensor(item)
     if is_tensor(item) and item.dtype.kind in "biu":
-        return item
+        return as_index(item)
     raise IndexError(
         f"A Tensor's index holds ints, slices, None, '...', or integer or bool Tensors, but got {describe(item)}."
     )
@@ -168,6 +173,13 @@ def _axes_taken(item: Any) -> int:
 def _require_mask_fits(mask: Tensor, shape: Shape, axis: int) -> None:
     if mask.shape != shape[axis : axis + mask.ndim]:
         raise IndexError(f"A mask needs the lengths of {shape} from axis {axis} on, but got shape {mask.shape}.")
+
+
+def _require_common_shape(shapes: list[Shape]) -> None:
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise IndexError(f"The Tensors in an index need shapes that broadcast together, but got {shapes}.") from None
 
 
 def _parse(index: Any, shape: Shape) -> tuple[Pattern, list[Tensor]]:
@@ -195,6 +207,8 @@ def _parse(index: Any, shape: Shape) -> tuple[Pattern, list[Tensor]]:
         else:
             pattern.append(item)
         axis += spare if item is Ellipsis else _axes_taken(item)
+    if tensors and len(pattern) > 1:
+        _require_common_shape([x.shape for x in tensors] + [(0,) for item in pattern if item is False])
     return tuple(pattern), tensors
 
 

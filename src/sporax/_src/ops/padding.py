@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from sporax._src.backend.arrays import namespace
 from sporax._src.core.checks import (
@@ -24,7 +25,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import convert
-from sporax._src.ops.indexing import GetItem
+from sporax._src.ops.indexing import GetItem, spread
 from sporax._src.ops.python_values import require_scalar
 
 if TYPE_CHECKING:
@@ -69,6 +70,13 @@ class Extend(Primitive):
 
     def kernel(self, x: Array, widths: Widths, mode: str) -> Array:
         return jnp.pad(x, widths, mode)
+
+    def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
+        x, widths, mode = inputs
+        if x.dtype.kind in "fc":
+            return NotImplemented  # JAX's gradient needs no scatter, but it gives integers none
+        sources = [np.pad(np.arange(length), pair, mode) for length, pair in zip(x.shape, widths, strict=True)]
+        return (spread(douts[0], np.ix_(*sources), x),)
 
 
 def _cropped(x: Tensor, widths: Widths) -> Tensor:

@@ -16,12 +16,12 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.handle import as_tensor, is_tensor
 from sporax._src.core.primitive import Primitive
-from sporax._src.ops.combining import combined
+from sporax._src.ops.combining import combined, written
 from sporax._src.ops.creation import full
 from sporax._src.ops.faults import require_in_range
 from sporax._src.ops.gather import element_coordinates, require_indices
 from sporax._src.ops.identity import identity
-from sporax._src.ops.indexing import getitem, overwrite, setitem
+from sporax._src.ops.indexing import getitem, setitem
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.shape import movedim, ravel
 from sporax._src.ops.slicing import along
@@ -74,7 +74,7 @@ class IndexAdd(Primitive):
 
     def __call__(self, x: Tensor, indices: Tensor, y: Tensor) -> Tensor:
         require_same_dtype(self, x=require_tensor(self, "x", x), y=require_tensor(self, "y", y))
-        return identity(overwrite(x, combined_along(self, "add", x, self.axis, indices, y)))
+        return written(x, combined_along(self, "add", x, self.axis, indices, y))
 
 
 class IndexFill(Primitive):

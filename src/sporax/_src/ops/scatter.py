@@ -12,12 +12,10 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.ir import Shape
 from sporax._src.core.primitive import Primitive
-from sporax._src.ops.combining import combined
+from sporax._src.ops.combining import combined, written
 from sporax._src.ops.creation import zeros
 from sporax._src.ops.faults import require_in_range
 from sporax._src.ops.gather import point_coordinates, require_indices
-from sporax._src.ops.identity import identity
-from sporax._src.ops.indexing import overwrite
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -53,7 +51,7 @@ class _ScatterPoints(_ScatterCopy):
     use_locking: bool = False  # writes never race here
 
     def __call__(self, input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-        return identity(overwrite(input_x, super().__call__(input_x, indices, updates)))
+        return written(input_x, super().__call__(input_x, indices, updates))
 
 
 class _ScatterRows(_ScatterPoints):
