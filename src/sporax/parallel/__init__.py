@@ -1,3 +1,10 @@
 """Parallel training."""
 
-from sporax._src.parallel.context import get_algo_parameters, reset_algo_parameters, set_algo_parameters
+from sporax._src.parallel.context import (
+    get_algo_parameters,
+    get_cost_model_context,
+    reset_algo_parameters,
+    reset_cost_model_context,
+    set_algo_parameters,
+    set_cost_model_context,
+)

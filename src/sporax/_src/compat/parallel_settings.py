@@ -16,16 +16,14 @@ _get_parameter_broadcast = functools.partial(settings.__getitem__, "parameter_br
 _get_full_batch = functools.partial(settings.__getitem__, "full_batch")
 _get_pipeline_stages = functools.partial(settings.__getitem__, "pipeline_stages")
 _get_enable_parallel_optimizer = functools.partial(settings.__getitem__, "enable_parallel_optimizer")
-get_cost_model_context, reset_cost_model_context = cost_model.__getitem__, cost_model.reset
 
 
 def _is_sharding_propagation() -> bool:
     return settings["search_mode"] == "sharding_propagation" or settings["sharding_propagation"]
 
 
-def set_cost_model_context(**options: Any) -> None:
-    """Set constants of the cost model."""
-    cost_model.set(options)
+def _reset_op_id() -> None:
+    """Number operators from zero again, as every plan does by itself."""
 
 
 def _set_multi_subgraphs(multi_subgraph: bool = True) -> None:

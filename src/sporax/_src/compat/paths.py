@@ -111,7 +111,7 @@ MODULES: dict[str, str | tuple[str, ...]] = {
     "ops.operations.random_ops": "sporax.ops",
     "ops.primitive": "sporax.ops",
     "parallel._auto_parallel_context": "sporax._src.compat.parallel_settings",
-    "parallel._cost_model_context": "sporax._src.compat.parallel_settings",
+    "parallel._cost_model_context": ("sporax.parallel", "sporax._src.compat.parallel_settings"),
     "parallel._utils": "sporax._src.compat.parallel_settings",
     "parallel.algo_parameter_config": "sporax.parallel",
     "parallel.auto_parallel": "sporax._src.nn.wrappers.parallel",
@@ -143,6 +143,7 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
     "common.api": {
         "_cell_graph_executor": "sporax._src.compiler.explain:cell_graph_executor",
         "_executor": "sporax._src.compiler.explain:cell_graph_executor",
+        "_CellGraphExecutor": "sporax._src.compiler.explain:CellGraphExecutor",
     },
     "common.initializer": {
         "_assignment": "sporax._src.core.initializer:assign_array",

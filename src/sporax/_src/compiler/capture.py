@@ -23,18 +23,18 @@ from sporax._src.core.scope import Scope
 from sporax._src.core.state import changed
 from sporax._src.core.tensor import Tensor
 from sporax._src.ops import faults
-from sporax._src.parallel.context import is_planned
+from sporax._src.parallel.context import is_planned, settings
+from sporax._src.parallel.planner.tasks import own_settings
 from sporax._src.parallel.shares import plans_across_processes
 
 
 def capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
     """Capture `function`, which does the work of the Cell or function `subject`. Python state stays as it was."""
     with settings.overridden(own_settings(subject)):
-        found = _unplanned(function, subject, arguments)
-        return ShardedProgram.of(found, arguments) if is_planned() and isinstance(found, Program) else found
+        return _capture(function, subject, arguments)
 
 
-def _unplanned(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
+def _capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
     unrolled: set[Hashable] = set()
     while True:
         session = Session(unrolled)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import html
 import itertools
+import os
+import pathlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +22,7 @@ from sporax._src.compiler.replay import GraphOperator
 from sporax._src.compiler.sharded import ShardedProgram
 from sporax._src.compiler.staged import communicates
 from sporax._src.core.ir import Graph, Value
+from sporax._src.parallel.planner.page import page
 from sporax._src.parallel.planner.plan import Plan
 from sporax._src.parallel.planner.report import compiled_collectives, describe
 
@@ -109,6 +113,14 @@ class Report:
             + sizes.temp_size_in_bytes
             - sizes.alias_size_in_bytes
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the plan as a self-contained web page. A function without a plan gets its graph as text."""
+        if self._plan:
+            text = page(self._plan, self._name)
+        else:
+            text = f'<!doctype html><meta charset="utf-8"><pre>{html.escape(str(self))}</pre>'
+        pathlib.Path(path).write_text(text, encoding="utf-8")
 
     def __str__(self) -> str:
         program = self._program

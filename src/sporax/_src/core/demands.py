@@ -46,6 +46,9 @@ class Demand:
     operands: dict[int, int] = field(default_factory=dict)
 
 
+BY_BATCH = Demand(Request("set_data_parallel", (), ()))  # split the batch, unless another demand says otherwise
+
+
 def _with_axes(nest: Any) -> list[Value]:
     return [read(x) for x in tree.tensors(nest) if x.shape]
 

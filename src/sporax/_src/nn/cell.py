@@ -22,7 +22,7 @@ from sporax._src.nn.members import Members
 from sporax._src.transforms.custom_gradient import call_with_bprop
 from sporax._src.transforms.forward_reuse import call_and_remember
 from sporax._src.transforms.recompute import recompute
-from sporax._src.transforms.sharding import Boundary, needs_compiling
+from sporax._src.transforms.sharding import Boundary, DataParallel, needs_compiling
 
 __all__ = ["Cell"]
 
@@ -182,6 +182,11 @@ class Cell(Members):
     def shard(self, in_strategy: Any, out_strategy: Any = None, parameter_plan: Any = None, **options: Any) -> Self:
         """Say how the inputs, the outputs and named Parameters are split. The search chooses for what lies between."""
         self._boundary = Boundary(self, in_strategy, out_strategy, parameter_plan)
+        return self
+
+    def set_data_parallel(self) -> Self:
+        """Keep the search out of this Cell: each operator in it that has no strategy splits the batch."""
+        self._boundary = DataParallel()
         return self
 
     def set_auto_parallel(self) -> Self:

@@ -9,8 +9,11 @@ from typing import Any
 from sporax._src.compiler.runtime import callee
 from sporax._src.core import tree
 from sporax._src.core.checks import require_choice, require_int, require_type
+from sporax._src.core.errors import warn_once
+from sporax._src.core.state import state
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
+from sporax._src.parallel.context import ParallelMode
 
 __all__ = ["GradAccumulationCell", "PipelineCell", "MicroBatchInterleaved"]
 
@@ -64,7 +67,7 @@ class VirtualDatasetCell(Cell):
 
 
 class AutoParallel(Cell):
-    """A network or function with parallel settings of its own, kept in `settings`. No result depends on them."""
+    """A network or function with parallel settings of its own, under which any Cell around it is planned too."""
 
     def __init__(self, network: Any, parallel_mode: str = "semi_auto") -> None:
         super().__init__(auto_prefix=False)
@@ -72,34 +75,39 @@ class AutoParallel(Cell):
             self, "parallel_mode", parallel_mode, ("semi_auto", "sharding_propagation", "recursive_programming")
         )
         self.network = network
-        self.settings: dict[str, Any] = {"parallel_mode": parallel_mode, "pipeline_stages": 1}
+        mode = ParallelMode.SEMI_AUTO_PARALLEL if parallel_mode == "semi_auto" else ParallelMode.AUTO_PARALLEL
+        self._parallel_settings: dict[str, Any] = {"parallel_mode": mode, "pipeline_stages": 1}
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
+        if state.scope is None and not state.falling_back:
+            return self.compile_and_run(*args, **kwargs)
+        if state.scope is not None and not state.planning:
+            warn_once("AutoParallel runs on one device here: call it from a Cell that holds it, or by itself.")
         return callee(self.network)(*args, **kwargs)
 
     def dataset_strategy(self, config: Any) -> None:
         """Say how the inputs are split."""
-        self.settings["dataset_strategy"] = require_type(self, "config", config, str, tuple, list)
+        self._parallel_settings["dataset_strategy"] = require_type(self, "config", config, str, tuple, list)
 
     def comm_fusion(self, config: dict[str, Any]) -> None:
         """Say which collectives are sent together."""
-        self.settings["comm_fusion"] = require_type(self, "config", config, dict)
+        self._parallel_settings["comm_fusion"] = require_type(self, "config", config, dict)
 
     def hsdp(self, shard_size: int = -1, threshold: int = 64, optimizer_level: str = "level1") -> None:
         """Ask for the optimizer's state to be split among `shard_size` devices."""
-        self.settings["hsdp"] = shard_size, threshold, optimizer_level
+        config = {"optimizer_weight_shard_size": shard_size, "parallel_optimizer_threshold": threshold}
+        self._parallel_settings.update(enable_parallel_optimizer=True, parallel_optimizer_config=config)
 
     def pipeline(
         self, stages: int = 1, output_broadcast: bool = False, interleave: bool = False, scheduler: str = "1f1b"
     ) -> None:
-        """Give the number of stages, and how they take turns."""
-        self.settings["pipeline_stages"] = require_int(self, "stages", stages, at_least=1)
-        self.settings["pipeline"] = output_broadcast, interleave, scheduler
+        """Give the number of stages. More than one is refused when the network is compiled."""
+        self._parallel_settings["pipeline_stages"] = require_int(self, "stages", stages, at_least=1)
 
     def get_pipeline_stages(self) -> int:
         """Return the number of stages."""
-        return self.settings["pipeline_stages"]
+        return self._parallel_settings["pipeline_stages"]
 
     def enable_gradients_mean(self) -> None:
         """Ask for the mean of the devices' gradients rather than their sum."""
-        self.settings["gradients_mean"] = True
+        self._parallel_settings["gradients_mean"] = True

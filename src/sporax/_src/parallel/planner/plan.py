@@ -165,6 +165,13 @@ class Plan:
             found[weight] += self._moves(weight, self.homes[slot], self.homes[weight], "update")
         return found
 
+    def splits(self, node: Node) -> tuple[bool, bool]:
+        """Tell whether an operator splits the batch, and whether it splits anything else."""
+        step, batch = self.steps[node], self._problem.batch_factors.get(node)
+        counts = zip(step.choices.work.factors, step.choices.counts[step.choice], strict=True)
+        split = {factor for factor, count in counts if count > 1}
+        return batch in split, bool(split - {batch})
+
     def seconds_of(self, subject: Node | Value) -> float:
         """Return the predicted time of a forward operator with its gradients, or of the update of a weight."""
         problem, hardware = self._problem, self.task.hardware

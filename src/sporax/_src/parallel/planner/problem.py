@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from sporax._src.core.demands import Counts
+from sporax._src.core.demands import BY_BATCH, Counts
 from sporax._src.core.ir import Graph, Node, Shape, Value
 from sporax._src.parallel.planner import costs
 from sporax._src.parallel.planner.costs import Hardware
@@ -115,6 +115,7 @@ class Problem:
         self.roles = Roles(task.graph, task.state_count, task.parameters)
         self.notes: list[str] = []
         self.choices: dict[Node, Choices] = {}
+        self.batch_factors: dict[Node, int | None] = {}
         self.readers: dict[Value, list[tuple[Node, int]]] = collections.defaultdict(list)
         self.variables: dict[Node | Value, int] = {}
         self.homes: dict[Value, tuple[int, Layouts]] = {}  # where a value lies, and the variable that decides it
@@ -135,15 +136,14 @@ class Problem:
         batches = {x: 0 for x in task.data if x.shape}  # the dimension along which each value has the batch
         for node in self.roles.forward:
             work = work_of(node)
-            by_batch = _by_batch(node, work, batches, task.devices)
+            batch = self.batch_factors[node] = _batch_factor(node, work, batches)
             if subgraphs(node):
                 continue
+            by_batch = tuple([(f, math.gcd(n, task.devices) if f == batch else 1) for f, n in work.factors.items()])
             fixed: Fixed = ()
-            if node.demands and task.policy != "data parallel":
+            if task.policy != "data parallel" and any(demand is not BY_BATCH for demand in node.demands):
                 fixed = demanded(node, work, task.devices, self.notes)
-            elif by_batch and (
-                task.policy == "data parallel" or (task.policy == "by hand" and not work.signature.is_view)
-            ):
+            elif batch is not None and (node.demands or task.policy != "search") and not work.signature.is_view:
                 fixed = by_batch
             choices = self.choices[node] = choices_of(work, self.mesh, fixed, task.uses_all_devices and not fixed)
             for place, x in enumerate(node.operands):
@@ -226,14 +226,14 @@ class Problem:
         self.terms.append(Term(tuple(sorted(scope)), *_edge_costs(self.task.hardware, source[1], target[1], *facts)))
 
 
-def _by_batch(node: Node, work: Work, batches: dict[Value, int], devices: int) -> Fixed:
-    """Return the strategy that splits the batch alone, if a node has one, and follow the batch to its outputs."""
+def _batch_factor(node: Node, work: Work, batches: dict[Value, int]) -> int | None:
+    """Return the factor of the batch, or the first that the data has, and follow the batch to the node's outputs."""
     found = [(dims[batches[x]], *dims) for x, dims in zip(node.operands, work.dims, strict=False) if x in batches]
     if not found:
-        return ()
+        return None
     candidates = [dims[0] for dims in found] + list(found[0])
     batch = next((factor for factor in candidates if factor is not None and factor not in work.signature.windows), None)
     for x, dims in zip(node.outputs, work.dims[len(work.signature.inputs) :], strict=True):
         if x.shape:
             batches[x] = dims.index(batch) if batch is not None and batch in dims else 0
-    return tuple([(factor, math.gcd(n, devices) if factor == batch else 1) for factor, n in work.factors.items()])
+    return batch

@@ -74,7 +74,7 @@ def remarks(plan: Plan) -> list[str]:
     undeclared = {
         node.op.name
         for node, step in plan.steps.items()
-        if not step.choices.work.is_declared and any(map(_has_parts, step.choices.work.shapes))
+        if not step.choices.work.is_declared and not step.choices.work.is_tiny
     }
     if undeclared:
         found.append(
@@ -85,10 +85,6 @@ def remarks(plan: Plan) -> list[str]:
             "Inside branches and loops on tensors, XLA spreads the strategies set by hand. Their cost is left out."
         )
     return found + plan.unfollowed
-
-
-def _has_parts(shape: Sequence[int]) -> bool:
-    return math.prod(shape) > 2  # more than a number, or the state of a random stream
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

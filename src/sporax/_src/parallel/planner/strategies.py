@@ -41,6 +41,11 @@ class Work:
             found |= {f: math.gcd(found.get(f, 0), n) for f, n in zip(dims, shape, strict=True) if f is not None}
         return dict(sorted(found.items()))
 
+    @property
+    def is_tiny(self) -> bool:
+        """Whether it works only on numbers, or on pairs such as the state of a random stream."""
+        return all(math.prod(shape) <= 2 for shape in self.shapes)
+
 
 _shared_work = functools.lru_cache(maxsize=4096)(Work)
 

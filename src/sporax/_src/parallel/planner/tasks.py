@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 
@@ -15,6 +16,12 @@ from sporax._src.parallel.context import ParallelMode, algorithm, cost_model, se
 from sporax._src.parallel.planner.costs import Hardware
 from sporax._src.parallel.planner.problem import Task, size_in_bytes
 from sporax._src.parallel.planner.strategies import check
+
+
+def own_settings(subject: Any) -> dict[str, Any]:
+    """Return the settings that a Cell, or one inside it, brings in place of the parallel context's."""
+    cells = subject.cells_and_names() if hasattr(type(subject), "cells_and_names") else ()
+    return next((cell._parallel_settings for _, cell in cells if "_parallel_settings" in vars(cell)), {})
 
 
 def task_for(
