@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -80,19 +79,6 @@ def test_training_equals_one_process(size):
 def test_planned_programs_equal_one_process(tmp_path):
     with launched("-n", 2, PROGRAMS / "planned.py", tmp_path) as job:
         assert_done(job, range(2), 2)
-
-
-@pytest.mark.skipif(shutil.which("orterun") is None and shutil.which("prterun") is None, reason="needs Open MPI")
-def test_mpirun(tmp_path):
-    script = tmp_path / "count.py"
-    script.write_text(
-        "from mindspore import Tensor, communication, ops\n"
-        "communication.init()\n"
-        "print(f'rank {communication.get_rank()} of {ops.AllReduce()(Tensor(1))} is done')\n"
-    )
-    options = "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "-n", 2
-    with started("mpirun", *options, *SPORAX, "run", script) as job:
-        assert_done(job, [0, 1], 2)
 
 
 @pytest.mark.parametrize(

@@ -60,12 +60,12 @@ update = nn.Momentum(net.trainable_params(), 0.1, 0.9)
 gradients_of = ms.grad(nn.WithLossCell(net, nn.MSELoss()), None, update.parameters)
 for _ in range(3):
     gradients = gradients_of(OWN_X, OWN_Y)
-    update(gradients)
     if RANK == 1:  # one rank alone may look at a result, and at a Parameter that is not split
         assert gradients[0].asnumpy().any() and update.learning_rate.asnumpy() > 0
+    update(gradients)
 close([x.asnumpy() for x in net.get_parameters()], alone[-2:])
 with pytest.raises(RuntimeError, match="whole result of another"):
-    ms.jit(lambda x: x.sum())(gradients[0])
+    ms.jit(lambda x: x.sum())(gradients[1])
 
 ms.set_auto_parallel_context(dataset_strategy=((1, 2),))
 close([net(Tensor(np.split(X, 2, 1)[RANK % 2])).asnumpy()], [predictions])

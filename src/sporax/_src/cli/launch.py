@@ -20,6 +20,10 @@ from sporax._src.parallel import job
 
 _GRACE = 5.0  # seconds between asking ranks to end and killing them
 _GLOO_GREETING = re.compile(rb"\[Gloo\] Rank \d+ is connected to")  # older jaxlibs print it for each group
+_WHY_ABORTED = (
+    "JAX aborts every rank when it loses one: it lists those above as tasks, or says that the coordinator, "
+    "which is rank 0, is unavailable."
+)
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # It leads the ranks' process group, and kills that group when its input closes, even if the launcher was killed.
 _GUARD = ["/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -s KILL 0"]
@@ -142,6 +146,8 @@ class _Ranks(contextlib.ExitStack):
             if rank is None:
                 self._ending = signal.Signals(-code)
                 return 128 - code, f"ended the job on {self._ending.name}"
+            if code == -signal.SIGABRT:
+                return 128 - code, f"rank {rank} aborted, so the job ended. {_WHY_ABORTED}"
             if code < 0:
                 return 128 - code, f"rank {rank} died of signal {-code} ({signal.strsignal(-code)}), so the job ended"
             if code > 0:

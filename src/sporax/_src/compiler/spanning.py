@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from sporax._src.backend import devices
 from sporax._src.compiler.arguments import Arguments
 from sporax._src.compiler.program import Program
 from sporax._src.compiler.sharded import OnMesh, ShardedProgram
@@ -73,8 +74,8 @@ class SpanningProgram(ShardedProgram):
     batch: tuple[int, Counts] | None = None  # the rows and the split of the first of those
 
     def on_mesh(self, donate: bool = True) -> OnMesh:
-        if (devices := self.plan.task.devices) != world_size():
-            raise RuntimeError(f"{_WHO} needs device_num to be the job's {world_size()} processes, but got {devices}.")
+        if (count := self.plan.task.devices) != world_size():
+            raise RuntimeError(f"{_WHO} needs device_num to be the job's {world_size()} processes, but got {count}.")
         return super().on_mesh(donate=False)  # a collective that raises would destroy the Parameters
 
     @functools.cached_property
@@ -90,7 +91,7 @@ class SpanningProgram(ShardedProgram):
                     f"{_WHO} needs this rank's share of the data, as dataset_strategy says, but got the whole result "
                     "of another. Compile the two as one function, or use full_batch."
                 )
-            if not (counts or x._is_parameter or type(x._storage) is Sharded):
+            if not (counts or x._is_parameter):
                 common = zlib.crc32(contents(x, _WHO).tobytes(), common)
         # A Parameter is off the mesh at first, and again on any one rank that sets it or calls `asnumpy`.
         loose = [str(place) for place, x in enumerate(inputs) if x._is_parameter and type(x._storage) is not Sharded]
@@ -98,10 +99,7 @@ class SpanningProgram(ShardedProgram):
         news = meetings.meet(members(_WHO), purpose, _SAME_ON_ALL, " ".join(loose))
         for place in sorted(set(map(int, " ".join(news).split()))):
             _take_from_rank_zero(inputs[place])
-        return [
-            shares.assembled(contents(x, _WHO), counts, sharding) if counts else placed(x, sharding)
-            for x, counts, sharding in zip(inputs, splits, executable.inputs, strict=True)
-        ]
+        return list(map(_on_mesh, inputs, splits, executable.inputs))
 
     def finish(self, outputs: Sequence[Tensor]) -> Any:
         for x in outputs:
@@ -118,6 +116,12 @@ class SpanningProgram(ShardedProgram):
 
     def stateless_executable(self) -> Any:
         raise shares.uncompiled_gradient()
+
+
+def _on_mesh(x: Handle, counts: Counts | None, sharding: Any) -> Array:
+    if counts:
+        return shares.assembled(contents(x, _WHO), counts, sharding)
+    return placed(x, sharding) if x._is_parameter else devices.scatter(contents(x, _WHO), sharding)
 
 
 def _take_from_rank_zero(parameter: Handle) -> None:
