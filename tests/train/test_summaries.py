@@ -60,6 +60,6 @@ def test_a_profile_names_cells_by_their_paths(mode):
     net = nn.SequentialCell(nn.SequentialCell(nn.Dense(64, 32)))
     net(x := ops.ones((64, 64)))
     with ms.Profiler(output_path="out"):
-        net(x)
+        net(x).asnumpy()
     events = json.loads(Path("out/profiler/trace.json").read_text())["traceEvents"]
     assert any(x["name"].startswith("0.0") and x["dur"] > 0 for x in events), events

@@ -34,15 +34,16 @@ def _at(message: Any, *numbers: int) -> list[Any]:
     return found
 
 
-def _operator_scopes(space: memoryview) -> dict[tuple[int, str], str]:
+def _operator_scopes(space: memoryview) -> dict[tuple[str, str], str]:
     """Map each program's id and instruction to its scope. The numbers are those of XLA's xplane.proto and hlo.proto."""
     scopes = {}
     for plane in _at(space, 1):
         for program in _at(plane, 4, 2) if _at(plane, 2) == [b"/host:metadata"] else ():
+            number = str(_at(program, 2)[0], "utf-8").rpartition("(")[2].rstrip(")")  # as in "jit_step(3)"
             for instruction in _at(program, 5, 6, 1, 3, 2):
                 for scope in _at(instruction, 7, 2):
                     parts = [part for part in str(scope, "utf-8").split("/")[:-1] if not _NOT_OURS.fullmatch(part)]
-                    scopes[sum(_at(program, 1)), str(_at(instruction, 1)[0], "utf-8")] = "/".join(parts[-2:])
+                    scopes[number, str(_at(instruction, 1)[0], "utf-8")] = "/".join(parts[-2:])
     return scopes
 
 
@@ -57,7 +58,7 @@ def _events(path: Path) -> Iterator[dict[str, Any]]:
                 if event.name.startswith(_CELL):
                     yield span | {"cat": "cell", "name": event.name.removeprefix(_CELL)}
                 elif kernel := (stats := dict(event.stats)).get("hlo_op"):
-                    name = scopes.get((stats.get("program_id", 0), kernel)) or kernel
+                    name = scopes.get((str(stats.get("program_id")), kernel)) or kernel
                     yield span | {"cat": "kernel", "name": name, "args": {"kernel": kernel}}
 
 

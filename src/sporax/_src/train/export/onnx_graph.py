@@ -16,6 +16,7 @@ from sporax._src.core.ir import Graph, Node, Value
 
 OPSET, IR_VERSION = 17, 8
 _SMALL = 1024  # elements of a constant that is always worth computing ahead
+_COMPUTING = frozenset({"kernel", "compute", "_gate"})  # the methods that decide what an operator computes
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
@@ -26,7 +27,7 @@ class NoMapping(Exception):
 
 
 def maps(*names: str) -> Callable[[Rule], Rule]:
-    """Register `rule(builder, op, *inputs)` for operators by class name. A private class stands for its subclasses."""
+    """Register `rule(builder, op, *inputs)` for operators by class name."""
 
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(names, rule))
@@ -35,10 +36,14 @@ def maps(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _rule_for(op: Any) -> Callable[..., Any] | None:
-    kinds = [kind for kind in type(op).__mro__ if kind is type(op) or kind.__name__.startswith("_")]
-    ours = [kind.__name__ for kind in kinds if kind.__module__.startswith("sporax.")]
-    return next((RULES[name] for name in ours if name in RULES), None)
+def _mapped_name(op: Any) -> str | None:
+    """Return the nearest class of an operator that has a rule, unless a subclass of that computes something else."""
+    for kind in type(op).__mro__:
+        if kind.__name__ in RULES and kind.__module__.startswith("sporax."):
+            return kind.__name__
+        if not _COMPUTING.isdisjoint(vars(kind)):
+            return None
+    return None
 
 
 def element_type(dtype: DType) -> int:
@@ -60,6 +65,7 @@ class Builder:
         self.names: dict[Value, str] = {}
         self.unmapped: dict[str, str] = {}  # each operator, with the place of its first use
         self.outputs: Sequence[Value] = ()  # those of the node being converted
+        self.kind = ""  # the class whose rule converts it
         self._float: np.dtype = np.dtype(np.float32)
         self._numbers = itertools.count()
         self._scope = ""
@@ -119,11 +125,12 @@ class Builder:
         return graph.pruned(keep_effects=False).evaluate(inputs, self._convert_node, lambda constant: constant)
 
     def _convert_node(self, node: Node, inputs: list[Any]) -> Any:
-        rule, operands = _rule_for(node.op), [x for x in inputs if isinstance(x, Value)]
+        self.kind, operands = _mapped_name(node.op) or "", [x for x in inputs if isinstance(x, Value)]
+        rule = RULES.get(self.kind)
         given, made = (sum(math.prod(x.shape) for x in values) for values in (operands, node.outputs))
         if all(x.data is not None for x in operands) and (rule is None or made <= max(given, _SMALL)):
             return dispatch.runtime.run(node.op, inputs)
-        self.outputs, self._float = node.outputs, operands[0].dtype.numpy
+        self.outputs, self._float = node.outputs, (operands or node.outputs)[0].dtype.numpy
         self._scope = f"{node.origin.cell}/" if node.origin and node.origin.cell else ""
         try:
             if rule is None:

@@ -67,6 +67,26 @@ def _average_pool(g: Builder, op: Any, x: Any, size: Any, window: Any, divisor: 
     return g("AveragePool", x, pads=pads((window.padding - counted).tolist()), **moves)
 
 
+@maps("BiasAdd")
+def _add_bias(g: Builder, op: Any, x: Value, bias: Value) -> str:
+    shape = op.joined(1, bias.shape[0], (1,) * (len(x.shape) - 2))[1:]
+    return g("Add", x, bias if len(shape) == 1 else g.reshape(bias, shape))
+
+
+@maps("Resize")
+@_in_any_format
+def _resize(g: Builder, op: Any, x: Any, size: Any, axis_maps: Any) -> str:
+    # ONNX's own Resize rounds differently from MindSpore, so the same taps are gathered here.
+    for axis, axis_map in enumerate(axis_maps, 2):
+        places, weights = axis_map.transposed_taps() if op.transposed else axis_map.taps()
+        weights = weights.astype(g.outputs[0].dtype.numpy).reshape(weights.shape + (1,) * (len(size) + 1 - axis))
+        if weights.shape[1] == 1 and (weights == 1).all():
+            x = g("Gather", x, places[:, 0], axis=axis)
+        else:
+            x = g("ReduceSum", g("Mul", g("Gather", x, places, axis=axis), weights), [axis + 1], keepdims=0)
+    return x
+
+
 @maps("LayerNorm")
 def _layer_norm(g: Builder, op: Any, x: Value, gamma: Value, beta: Value, axis: int) -> list[Any]:
     weights = g.cast(gamma, x.dtype), g.cast(beta, x.dtype)

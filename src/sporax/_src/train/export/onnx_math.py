@@ -42,8 +42,6 @@ def _floor_divided(g: Builder, x: Value, y: Value) -> str:
 RULES.update({name: _one_node(kind) for name, kind in ({x: x for x in _SAME_NAME.split()} | _RENAMED).items()})
 RULES.update(
     Assign=lambda g, op, old, new: new,
-    AssignAdd=lambda g, op, old, new: new,
-    AssignSub=lambda g, op, old, new: new,
     Cast=lambda g, op, x, dtype: g.cast(x, dtype),
     NotEqual=lambda g, op, x, y: g("Not", g("Equal", x, y)),
     FloorDiv=lambda g, op, x, y: _floor_divided(g, x, y),
@@ -61,7 +59,6 @@ RULES.update(
     CeLU=lambda g, op, x: g("Celu", x, alpha=float(op.alpha)),
     HSigmoid=lambda g, op, x: g("HardSigmoid", x, alpha=1 / 6, beta=0.5),
     SiLU=lambda g, op, x: g("Mul", x, g("Sigmoid", x if op.steepness == 1 else g("Mul", x, op.steepness))),
-    FastGeLU=lambda g, op, x: g("Mul", x, g("Sigmoid", g("Mul", x, op.steepness))),
     Mish=lambda g, op, x: g("Mul", x, g("Tanh", g("Softplus", x))),
     GeLU=_gelu,
     ExactGeLU=lambda g, op, x: _gated(g, x, g("Erf", g("Mul", x, math.sqrt(0.5)))),
@@ -81,20 +78,20 @@ def _clamp(g: Builder, op: Any, x: Value, low: Value | None, high: Value | None)
 def _reduce(g: Builder, op: Any, x: Value, axes: tuple[int, ...]) -> Any:
     if not axes:
         return x
-    if op.name == "ReduceSum":
+    if g.kind == "ReduceSum":
         return g("ReduceSum", x, axes, keepdims=op.keep_dims)
-    return g("Reduce" + op.name.removeprefix("Reduce"), x, axes=axes, keepdims=op.keep_dims)
+    return g("Reduce" + g.kind.removeprefix("Reduce"), x, axes=axes, keepdims=op.keep_dims)
 
 
 @maps("ReduceAll", "ReduceAny")
 def _reduce_flags(g: Builder, op: Any, x: Value, axes: tuple[int, ...]) -> Any:
-    kind = "ReduceMin" if op.name == "ReduceAll" else "ReduceMax"
+    kind = "ReduceMin" if g.kind == "ReduceAll" else "ReduceMax"
     return g.cast(g(kind, g.cast(x, dtypes.int32), axes=axes, keepdims=op.keep_dims), dtypes.bool_) if axes else x
 
 
 @maps("Argmax", "Argmin", "ArgMaxWithValue", "ArgMinWithValue")
 def _extremum(g: Builder, op: Any, x: Value, axis: int, keep: bool = False) -> list[Any]:
-    end = op.name[3:6].title()
+    end = g.kind[3:6].title()
     index = g.cast(g(f"Arg{end}", x, axis=axis, keepdims=keep), g.outputs[0].dtype)
     return [index] if len(g.outputs) == 1 else [index, g(f"Reduce{end}", x, axes=[axis], keepdims=keep)]
 
@@ -120,7 +117,7 @@ def _running_sum(g: Builder, op: Any, x: Value, axis: int) -> str:
 def _softmax(g: Builder, op: Any, x: Value, axes: tuple[int, ...]) -> str:
     if len(axes) != 1:
         raise NoMapping("over several axes")
-    return g(op.name, x, axis=axes[0])
+    return g(g.kind, x, axis=axes[0])
 
 
 @maps("MatMul", "BatchMatMul")
