@@ -1,6 +1,20 @@
 """Sporax runs MindSpore programs unchanged, on XLA."""
 
-from sporax import amp, common, communication, context, log, nn, numpy, ops, parallel, profiler, train
+from sporax import (
+    amp,
+    common,
+    communication,
+    context,
+    dataset,
+    log,
+    mindrecord,
+    nn,
+    numpy,
+    ops,
+    parallel,
+    profiler,
+    train,
+)
 from sporax._src import backend as _backend
 from sporax._src.compat.imports import alias_mindspore
 from sporax._src.compat.imports import install_paths as _install_paths

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import random
 import secrets
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -26,6 +28,10 @@ class RandomState(Handle):
         key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
         self._storage = Value.of(np.array([key, 0], np.uint64))
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # A copy of a Cell must go on sharing the global stream, or it would repeat the original's numbers.
+        return "random_state" if self is random_state else super().__reduce_ex__(protocol)
+
 
 _seed: int | None = None
 _initializer_seeds = np.random.SeedSequence()
@@ -34,7 +40,7 @@ _seeded_states: dict[int, RandomState] = {}
 
 
 def set_seed(seed: int) -> None:
-    """Make initializers, random operators, datasets and NumPy's global generator repeat from run to run."""
+    """Make initializers, random operators, datasets, and NumPy's and Python's generators repeat from run to run."""
     global _seed, _initializer_seeds
     _seed = require_int("set_seed", "seed", seed, at_least=0)
     _initializer_seeds = np.random.SeedSequence(_seed)
@@ -42,6 +48,7 @@ def set_seed(seed: int) -> None:
     for own_seed, stream in _seeded_states.items():
         stream.restart(own_seed)
     np.random.seed(_seed % 2**32)
+    random.seed(_seed)
 
 
 def get_seed() -> int | None:
