@@ -18,7 +18,6 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.dtypes import DType
 from sporax._src.core.handle import as_tensor, is_tensor
-from sporax._src.core.initializer import Uniform
 from sporax._src.core.ir import Shape
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell

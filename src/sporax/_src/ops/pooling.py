@@ -269,14 +269,21 @@ def _rounded_up(length: int, span: int, stride: int, edges: tuple[int, int]) -> 
     return edges if last_start >= length + before else (before, last_start + span - length - before)
 
 
-@dataclass(eq=False, repr=False)
 class _Pool2D(Primitive):
-    kernel_size: Any = 1
-    strides: Any = 1
-    pad_mode: str = "valid"
-    data_format: str = "NCHW"
+    """Early releases called `kernel_size` and `pad_mode` by the names `ksize` and `padding`."""
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        kernel_size: Any = 1,
+        strides: Any = 1,
+        pad_mode: str = "valid",
+        data_format: str = "NCHW",
+        *,
+        ksize: Any = None,
+        padding: str | None = None,
+    ) -> None:
+        self.kernel_size, self.strides = kernel_size if ksize is None else ksize, strides
+        self.pad_mode, self.data_format = pad_mode if padding is None else padding, data_format
         mode = as_pad_mode(self, self.pad_mode, ("valid", "same"))
         self._pool = Pool(self, 2, self.kernel_size, self.strides, mode, data_format=self.data_format)
 

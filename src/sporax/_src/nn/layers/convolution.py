@@ -21,6 +21,7 @@ from sporax._src.nn.layers.dense import uniform_parameter
 from sporax._src.ops.convolution import Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
 from sporax._src.ops.dense import BiasAdd
 from sporax._src.ops.layout import as_format, as_pad_mode, as_padding, per_axis
+from sporax._src.ops.padding import padded
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "Conv1dTranspose", "Conv2dTranspose", "Conv3dTranspose"]
 
@@ -161,11 +162,13 @@ class Conv2dTranspose(_Conv):
         settings = kernel_size, stride, pad_mode, padding, dilation, group, has_bias, weight_init, bias_init
         super().__init__(in_channels, out_channels, *settings, transposed=True, dtype=dtype)
         self.conv2d_transpose = Conv2DTranspose(in_channels, **self._settings())
-        self.conv2d_transpose.checked_output_padding(output_padding)
+        self._extras = self.conv2d_transpose.checked_output_padding(output_padding)
         self.output_padding = output_padding
 
     def construct(self, x: Tensor) -> Tensor:
-        return self._biased(self.conv2d_transpose.upsample(x, self.weight, self.output_padding))
+        out = self.conv2d_transpose.upsample(x, self.weight)
+        # MindSpore fills the extra rows and columns with zeros, where PyTorch computes them.
+        return self._biased(padded(self, out, [(0, n) for n in self._extras]) if any(self._extras) else out)
 
 
 class Conv3dTranspose(_Conv):

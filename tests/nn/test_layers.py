@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+from scipy import ndimage, stats
+
+import sporax as ms
+from sporax import Tensor, nn, ops
+from sporax._src.autodiff.tape import Tape
+
+
+def draw(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+def assert_close(tensor, expected, tolerance=1e-5):
+    assert tensor.shape == np.shape(expected)
+    np.testing.assert_allclose(tensor.asnumpy(), expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    "make, bound",
+    [
+        (lambda: nn.Dense(16, 200), 1 / 4),
+        (lambda: nn.Conv2d(4, 200, 3, has_bias=True), 1 / 6),
+        (lambda: nn.GRU(3, 64), 1 / 8),
+    ],
+)
+def test_weights_and_biases_start_uniform_within_the_inverse_root_of_the_fan(make, bound):
+    ms.set_seed(0)
+    for weight in make().get_parameters():
+        assert 0.9 * bound < abs(weight.asnumpy()).max() <= bound
+
+
+def test_batch_norm_uses_and_updates_its_statistics_by_mode(mode):
+    layer, x = nn.BatchNorm2d(2, momentum=0.8), draw(3, 2, 2, 2)
+    assert_close(layer(Tensor(x)), x / np.sqrt(1 + 1e-5))
+    layer.set_train()(Tensor(x))
+    assert_close(layer.moving_mean, 0.2 * x.mean((0, 2, 3)))
+    assert_close(layer.moving_variance, 0.8 + 0.2 * x.var((0, 2, 3), ddof=1))
+
+
+@pytest.mark.parametrize("make", [lambda: nn.BatchNorm1d(2), lambda: nn.LayerNorm((2,)), lambda: nn.GroupNorm(1, 2)])
+def test_norms_keep_float32_statistics_under_half_precision(make):
+    layer = make().to_float(ms.float16).set_train()
+    out = ms.jit(lambda x: layer(x))(Tensor([[-900.0, 900.0], [900.0, -900.0]]))  # the squares overflow float16
+    assert out.dtype == ms.float16 and {weight.dtype for weight in layer.get_parameters()} == {ms.float32}
+    assert_close(out, [[-1, 1], [1, -1]], 1e-3)
+
+
+def test_instance_norm_uses_each_samples_statistics_in_both_modes():
+    x = draw(2, 2, 3, 3)
+    expected = (x - x.mean((2, 3), keepdims=True)) / np.sqrt(x.var((2, 3), keepdims=True) + 1e-5)
+    for training in (False, True):
+        assert_close(nn.InstanceNorm2d(2).set_train(training)(Tensor(x)), expected)
+
+
+def test_embedding_zeroes_its_padding_row_and_checks_ids(mode):
+    layer = nn.Embedding(3, 2, embedding_table="ones", padding_idx=1)
+    assert_close(layer(Tensor([[2, 1]])), [[[1, 1], [0, 0]]])
+    with pytest.raises(RuntimeError, match="got 3"):
+        layer(Tensor([[3, 1]]))
+
+
+def test_lookups_that_mindspore_does_not_check_give_zeros():
+    for layer in (nn.Embedding(3, 1, True, "ones"), nn.EmbeddingLookup(3, 1, "ones")):
+        assert_close(layer(Tensor([3, -1, 0])), [[0], [0], [1]])
+
+
+@pytest.mark.parametrize("operator, expected", [("SUM", [4, 3, 0]), ("MEAN", [4 / 3, 3, 0]), ("MAX", [2, 3, 0])])
+def test_fields_combine_their_weighted_rows(operator, expected):
+    layer = nn.MultiFieldEmbeddingLookup(3, 1, 3, Tensor([[1.0], [2.0], [3.0]]), operator=operator)
+    assert_close(layer(Tensor([[0, 1, 2]]), Tensor([[2.0, 1.0, 1.0]]), Tensor([[0, 0, 1]]))[0, :, 0], expected)
+
+
+def test_a_recurrent_layer_is_one_scan_however_long_the_sequence():
+    def node_count(steps):
+        layer = nn.GRU(2, 2)
+        tape = Tape(layer.trainable_params())
+        with tape.active():
+            layer(ops.ones((steps, 1, 2)))
+        return len(tape.nodes)
+
+    assert node_count(2) == node_count(20)
+
+
+def test_psnr_and_ssim_follow_their_definitions():
+    a, b = draw(1, 1, 6, 6).astype(np.float64), draw(1, 1, 6, 6, seed=1).astype(np.float64)
+    assert_close(nn.PSNR(255)(Tensor(a * 255), Tensor(b * 255)), [-10 * np.log10(((a - b) ** 2).mean())])
+
+    def blurred(x):
+        return ndimage.gaussian_filter(x[0, 0], 1.5, radius=1)[1:-1, 1:-1]
+
+    mean_a, mean_b = blurred(a), blurred(b)
+    brightness = (2 * mean_a * mean_b + 1e-4) / (mean_a**2 + mean_b**2 + 1e-4)
+    structure = (2 * (blurred(a * b) - mean_a * mean_b) + 9e-4) / (
+        blurred(a * a + b * b) - mean_a**2 - mean_b**2 + 9e-4
+    )
+    assert_close(nn.SSIM(filter_size=3)(Tensor(a), Tensor(b)), [(brightness * structure).mean()])
+    assert_close(nn.MSSSIM(1, (0.4, 0.6), 3)(Tensor(a), Tensor(a)), [1])
+
+
+def test_unfold_orders_channels_tap_by_tap():
+    x = np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2)
+    assert nn.Unfold((1, 2, 2, 1), (1, 1, 1, 1), (1, 1, 1, 1))(Tensor(x)).asnumpy().ravel().tolist() == [
+        0,
+        4,
+        1,
+        5,
+        2,
+        6,
+        3,
+        7,
+    ]
+
+
+def test_a_loss_of_an_early_release_can_be_subclassed():
+    from mindspore.nn.loss.loss import _Loss
+
+    class Cubic(_Loss):
+        def construct(self, x, y):
+            return self.get_loss(self.mul(x - y, (x - y) ** 2), 0.5)
+
+    assert float(Cubic("sum")(Tensor([1.0, 2.0]), Tensor(0.0))) == 4.5
+
+
+def test_a_convolution_can_be_subclassed_through_its_operator():
+    class Doubled(nn.Conv2d):
+        def construct(self, x):
+            return self.bias_add(self.conv2d(x, self.weight * 2), self.bias)
+
+    assert float(Doubled(1, 1, 1, has_bias=True, weight_init=3, bias_init="ones")(ops.ones((1, 1, 1, 1)))) == 7
+
+
+def test_distributions_agree_with_scipy():
+    distribution = nn.probability.distribution
+    for ours, theirs in [
+        (distribution.Normal(1.0, 2.0), stats.norm(1, 2)),
+        (distribution.Uniform(-1.0, 3.0), stats.uniform(-1, 4)),
+    ]:
+        at = Tensor(0.5)
+        found = [ours.mean(), ours.sd(), ours.entropy(), ours.prob(at), ours("cdf", at)]
+        assert_close(
+            ops.stack(found), [theirs.mean(), theirs.std(), theirs.entropy(), theirs.pdf(0.5), theirs.cdf(0.5)]
+        )
+        ms.set_seed(0)
+        assert stats.kstest(ours.sample((500,)).asnumpy(), theirs.cdf).pvalue > 0.001
+    choice = distribution.Categorical([0.2, 0.0, 0.8])
+    assert_close(choice.prob(Tensor([2, 0])), [0.8, 0.2])
+    assert np.bincount(choice.sample((2000,)).asnumpy()) / 2000 == pytest.approx([0.2, 0, 0.8], abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "make, error, words",
+    [
+        (lambda: nn.Conv2d(1, 1, 3, padding=1), ValueError, "Conv2d needs pad_mode='pad'"),
+        (lambda: nn.Conv2d(3, 4, 3, group=2), ValueError, "group=2"),
+        (lambda: nn.Dense(2, 2, weight_init=ops.ones((3, 2))), ValueError, r"\(2, 2\)"),
+        (lambda: nn.Dense(2, 2, activation="rleu"), KeyError, "rleu"),
+        (lambda: nn.Dense(2, 2)(ops.ones((4, 3))), ValueError, r"length 2 .* \(4, 3\)"),
+        (lambda: nn.Dropout(p=1), ValueError, "'p'"),
+        (lambda: nn.BatchNorm2d(2)(ops.ones((2, 2))), ValueError, "4 axes"),
+        (lambda: nn.LSTM(2, 2)(ops.ones((1, 1, 2)), ops.ones((1, 1, 2))), TypeError, "pair of Tensors"),
+        (lambda: nn.GRU(2, 2)(ops.ones((1, 1, 2)), None, Tensor([2])), RuntimeError, "seq_length"),
+        (lambda: nn.MSELoss("average"), ValueError, "reduction"),
+    ],
+)
+def test_bad_arguments_are_refused(make, error, words):
+    with pytest.raises(error, match=words):
+        make()
