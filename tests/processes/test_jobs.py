@@ -70,13 +70,12 @@ def test_collectives_on_two_nodes_equal_numpy():
         assert_done(second, [1], 2)
 
 
-@pytest.mark.parametrize("size", [2, 4])
-def test_training_equals_one_process(size):
-    with launched("-n", size, PROGRAMS / "training.py") as job:
-        assert_done(job, range(size), size)
+def test_training_on_four_processes_equals_one():
+    with launched("-n", 4, PROGRAMS / "training.py") as job:
+        assert_done(job, range(4), 4)
 
 
-def test_planned_programs_equal_one_process(tmp_path):
+def test_planned_programs_on_two_processes_equal_one(tmp_path):
     with launched("-n", 2, PROGRAMS / "planned.py", tmp_path) as job:
         assert_done(job, range(2), 2)
 
@@ -88,6 +87,7 @@ def test_planned_programs_equal_one_process(tmp_path):
         ("exits", 3, "rank 1 exited with status 3"),
         ("raises", 1, "rank 1 exited with status 1"),
         ("late", 1, "Rank 0 waited 1 s at AllReduce(sum) of float32[2], but rank 1 did not come"),
+        ("absent", 1, "rank 1 finished without calling init"),
         ("finishes", 1, "but rank 1 has finished its program"),
     ],
 )
@@ -95,6 +95,7 @@ def test_a_rank_that_fails_ends_the_job(how, status, message):
     with launched("-n", 2, PROGRAMS / "failing.py", how) as job:
         found, output = finish(job)
     assert (found, message in output) == (status, True), output
+    assert how != "raises" or "KeyError: 'a bug'" in output
     assert_none_left(output)
 
 

@@ -1,5 +1,6 @@
 """Run by each rank: every collective and its gradient, beside what NumPy makes of all ranks' inputs."""
 
+import jax
 import mindspore as ms
 import numpy as np
 import pytest
@@ -145,6 +146,15 @@ def check_state():
     with pytest.raises(RuntimeError, match="Gather"):
         keeper(ops.ones(2), Tensor(7))
     equal(keeper.kept, np.full(2, SIZE + 1, np.float32))
+
+
+def check_a_second_step_compiles_nothing():
+    keeper, events = Keeper(), []
+    step = ms.jit(lambda: ops.assign(keeper.kept, ops.AllReduce()(keeper.kept + 1) * 2))
+    step()
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
+    step()
+    assert not events
 
 
 def check_disagreements():

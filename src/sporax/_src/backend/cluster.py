@@ -8,7 +8,7 @@ import socket
 
 import jax
 import jax.extend.backend
-from jax._src import distributed, xla_bridge
+from jax._src import array, distributed, xla_bridge
 from jax._src.lib import _jax
 
 # A rank that is done waits for the rest, however long they work on: rank 0 often evaluates alone.
@@ -48,6 +48,11 @@ def join(host: str, port: int, rank: int, size: int, local_rank: int, *, timeout
     gloo = _jax.make_gloo_tcp_collectives(_client(), hostname=own_address(host, port))
     jax.extend.backend.register_backend_factory("cpu", lambda: xla_bridge.make_cpu_client(gloo), fail_quietly=False)
     jax.devices()  # starting a backend takes all processes, so it cannot wait for a first use
+
+
+def uncommitted(x: array.ArrayImpl) -> jax.Array:
+    """Return a local array as one that is tied to no device, like all of ours. JAX compiles anew for the other kind."""
+    return array.ArrayImpl(x.aval, x.sharding, [x], committed=False)
 
 
 def _client() -> _jax.DistributedRuntimeClient:

@@ -11,12 +11,14 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from typing import IO, Any
 
 from sporax._src.parallel import job
+from sporax._src.parallel.meetings import named
 
 _GRACE = 5.0  # seconds between asking ranks to end and killing them
 _GLOO_GREETING = re.compile(rb"\[Gloo\] Rank \d+ is connected to")  # older jaxlibs print it for each group
@@ -106,24 +108,25 @@ class _Ranks(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._events: queue.SimpleQueue[tuple[int | None, int]] = queue.SimpleQueue()  # a rank's status, or our signal
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._relays: list[threading.Thread] = []
         self._output = threading.Lock()
         self._ending = signal.SIGTERM
         for number in _INTERRUPTS:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                before = signal.signal(number, lambda caught, _: self._events.put((None, -caught)))
+                before = signal.signal(number, lambda caught, _: self._events.put((None, caught)))
                 self.callback(signal.signal, number, before)
+        self._register = self.enter_context(tempfile.TemporaryDirectory(prefix="sporax-"))
         self._guard = self.enter_context(subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0))
         self.callback(self._end)
 
     def start(self, rank: int, command: list[str], environment: dict[str, str], tag: bytes) -> None:
         """Start a rank."""
         process = subprocess.Popen(
-            command, env=environment, process_group=self._guard.pid,
+            command, env=environment | {job.REGISTER: self._register}, process_group=self._guard.pid,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
         )  # fmt: skip
-        self._processes.append(process)
+        self._processes[rank] = process
         threading.Thread(target=lambda: self._events.put((rank, process.wait())), daemon=True).start()
         for source, target in ((process.stdout, sys.stdout), (process.stderr, sys.stderr)):
             self._relays.append(threading.Thread(target=self._relay, args=(source, target.buffer, tag), daemon=True))
@@ -141,26 +144,44 @@ class _Ranks(contextlib.ExitStack):
 
     def wait(self) -> tuple[int, str]:
         """Wait until all have finished or one has failed. Return a status as a shell would, and what happened."""
-        for _ in self._processes:
-            rank, code = self._events.get()
+        finished: set[int] = set()
+        while len(finished) < len(self._processes):
+            if gone := finished & self._missed_at_init():
+                return 1, f"{named(sorted(gone))} finished without calling init, where the others wait"
+            try:
+                rank, code = self._events.get(timeout=1)
+            except queue.Empty:
+                continue
             if rank is None:
-                self._ending = signal.Signals(-code)
-                return 128 - code, f"ended the job on {self._ending.name}"
-            if code == -signal.SIGABRT:
-                return 128 - code, f"rank {rank} aborted, so the job ended. {_WHY_ABORTED}"
-            if code < 0:
-                return 128 - code, f"rank {rank} died of signal {-code} ({signal.strsignal(-code)}), so the job ended"
-            if code > 0:
-                return code, f"rank {rank} exited with status {code}, so the job ended"
+                self._ending = signal.Signals(code)
+                return 128 + code, f"ended the job on {self._ending.name}"
+            if code:
+                return 128 - code if code < 0 else code, self._failure(rank, code)
+            finished.add(rank)
         return 0, ""
+
+    def _missed_at_init(self) -> set[int]:
+        arrived = set(map(int, os.listdir(self._register)))
+        return self._processes.keys() - arrived if arrived else set()
+
+    def _failure(self, rank: int, code: int) -> str:
+        if code > 0:
+            return f"rank {rank} exited with status {code}, so the job ended"
+        death = f"rank {rank} died of signal {-code} ({signal.strsignal(-code)}), so the job ended"
+        if -code != signal.SIGABRT:
+            return death
+        absent = sorted(self._missed_at_init() - {rank})
+        return (
+            f"{death}. It waited in init, but {named(absent)} did not come." if absent else f"{death}. {_WHY_ABORTED}"
+        )
 
     def _end(self) -> None:
         os.killpg(self._guard.pid, self._ending)
-        for process, seconds in zip(self._processes, _countdown(_GRACE), strict=False):
+        for process, seconds in zip(self._processes.values(), _countdown(_GRACE), strict=False):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(seconds)
         os.killpg(self._guard.pid, signal.SIGKILL)
-        for process in self._processes:
+        for process in self._processes.values():
             process.kill()  # in case it has left the group
             process.wait()
         for relay, seconds in zip(self._relays, _countdown(_GRACE), strict=False):

@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from sporax._src.backend import cluster
 from sporax._src.core.ir import Array
 
 _AXIS = "ranks"
@@ -70,4 +71,4 @@ def run(body: Callable[..., Array], options: tuple[Any, ...], ranks: tuple[int, 
     local = jax.device_put(x, *sharding.addressable_devices)
     whole = jax.make_array_from_single_device_arrays((len(ranks) * len(x), *x.shape[1:]), sharding, [local])
     # Two groups' programs must not be in flight at once, or their members could start them in different orders.
-    return program(whole).addressable_data(0).block_until_ready()
+    return cluster.uncommitted(program(whole).addressable_data(0).block_until_ready())

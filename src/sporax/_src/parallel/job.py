@@ -6,8 +6,10 @@ import math
 import os
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
+REGISTER = "_SPORAX_REGISTER"  # the variable that names the folder for `sign_in`
 DEFAULT_TIMEOUT = 1800.0
 _LONGEST_SILENCE = 30.0
 
@@ -72,6 +74,12 @@ def _address_under_mpirun() -> str | None:
     if not 1 < _number("OMPI_COMM_WORLD_SIZE") == _number("OMPI_COMM_WORLD_LOCAL_SIZE"):
         return None
     return f"{LOOPBACK}:{20000 + zlib.crc32(os.environ.get('PMIX_NAMESPACE', '').encode()) % 12000}"
+
+
+def sign_in(rank: int) -> None:
+    """Tell `sporax launch` that a rank has called `init`. JAX does not say which rank it has waited for in vain."""
+    if folder := os.environ.get(REGISTER):
+        Path(folder, str(rank)).touch()
 
 
 def parse_address(name: str, text: str) -> tuple[str, int]:

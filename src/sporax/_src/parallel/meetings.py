@@ -29,6 +29,7 @@ class Attendee:
     """This process, once it has joined a job."""
 
     def __init__(self, place: job.Place) -> None:
+        job.sign_in(place.rank)
         cluster.join(
             place.host, place.port, place.rank, place.size, place.local_rank,
             timeout=job.timeout(), silence=job.longest_silence(),
