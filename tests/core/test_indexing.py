@@ -91,6 +91,22 @@ def test_masks_follow_numpy(mask):
     assert_same(x, expected)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [(X > 7,), (X[:, 0, 0] > 7, 1), (slice(1, None), X[0, :, 0] > 3), (..., X[0, :, 0] > 3, -1), (0, X[0] > 2, ...)],
+    ids=range(5),
+)
+def test_a_number_is_written_through_a_mask_without_a_count(index):
+    def write(index, x):
+        x[index] = -1
+        return x
+
+    expected = X.copy()
+    expected[index] = -1
+    for result in run_everywhere(write, index, X):
+        assert_same(result, expected)
+
+
 def test_lists_are_index_tensors():
     for index in ([2, 0], ([0, 1], [True, False, True, False]), (..., [[1], [0]]), []):
         assert_same(Tensor(X)[index], X[index])

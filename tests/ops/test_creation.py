@@ -197,6 +197,7 @@ def test_a_row_tensor_passes_through_a_graph():
 REFUSALS = [
     (TypeError, "Tensor needs 'dtype'", lambda: Tensor([1], np.float32)),
     (TypeError, "Tensor needs a list", lambda: Tensor([1, "2"])),
+    (ValueError, "SameTypeShape", lambda: ops.same_type_shape(ops.ones(1), ops.ones(2))),
     (TypeError, "Shape", lambda: ops.shape([1])),
     (ValueError, "Zeros", lambda: ops.zeros((-1, 2))),
     (ValueError, "Fill", lambda: ops.fill(ms.float32, (2,), Tensor([1, 2]))),

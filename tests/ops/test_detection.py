@@ -9,6 +9,7 @@ from sporax import Tensor, ops
 
 f32 = np.float32
 ABOUT_BOXES = "boxes are data, and get no gradient"
+AS_ABOVE = "the first row checks the same gradient, which is slow to compile"
 ANCHORS, TRUTHS = f32([[0, 0, 4, 4], [1, 1, 2, 7], [9, 9, 9, 9]]), f32([[2, 2, 6, 6], [0, 0, 1, 1]])
 CODING = (0.1, 0.0, 0.0, 0.2), (0.5, 1.0, 2.0, 1.0)
 # The best box drops the second, which therefore does not drop the third.
@@ -81,9 +82,13 @@ CASES = [
     ),
     aligned("roi-align", (2, 1), ROIS, [55, 77.875, 178.4375, 220.0625, 52.00781, 51.28125, 83.64844, 72.84375]),
     aligned(
-        "roi-align-old-ends", (2, 0), ROIS, [44.0625, 60.875, 130.3125, 159.625, 55.82812, 53.04688, 97.54688, 81.32812]
+        "roi-align-old-ends",
+        (2, 0),
+        ROIS,
+        [44.0625, 60.875, 130.3125, 159.625, 55.82812, 53.04688, 97.54688, 81.32812],
+        no_gradient=AS_ABOVE,
     ),
-    aligned("roi-align-adaptive", (0, 1), ROIS[:1], [50.1875, 73.0625, 178.3125, 219.9375]),
+    aligned("roi-align-adaptive", (0, 1), ROIS[:1], [50.1875, 73.0625, 178.3125, 219.9375], no_gradient=AS_ABOVE),
     Case(
         "position-sensitive",
         lambda x: PsROIPooling(2, 2, 1, 1.0, 1, 2)(x, Tensor([[1.0, 0, 0, 3, 1]])),

@@ -1,5 +1,7 @@
 """Random operators: their distributions, their seeds, and the same draws eagerly and compiled."""
 
+import copy
+
 import numpy as np
 import pytest
 from operator_table import assert_same
@@ -69,6 +71,15 @@ def test_an_operator_with_a_seed_has_a_stream_of_its_own():
     assert ops.UniformReal(seed=5, seed2=1)((3,)).tolist() != draws[0]
 
 
+def test_a_copy_of_an_operator_without_a_seed_still_follows_set_seed():
+    original = ops.UniformReal()
+    twin = copy.deepcopy(original)
+    ms.set_seed(1)
+    draws = [original((3,)).tolist(), original((3,)).tolist()]
+    ms.set_seed(1)
+    assert [original((3,)).tolist(), twin((3,)).tolist()] == draws
+
+
 def test_a_seed_argument_goes_on_from_call_to_call_whatever_the_global_seed():
     runs = []
     for global_seed in (1, 2):
@@ -108,6 +119,7 @@ def test_choice_with_mask_takes_distinct_true_elements_and_pads():
 REFUSALS = [
     ("UniformReal", lambda: ops.UniformReal(seed=-1)),
     ("UniformInt", lambda: ops.randint(2, 2, (1,))),
+    ("randint", lambda: ops.randint(0, 300, (1,), dtype=ms.int8)),
     ("rand", lambda: ops.rand(1, dtype=ms.int32)),
     ("Bernoulli", lambda: ops.bernoulli(ops.ones(1), 1.5)),
     ("Gamma", lambda: ops.gamma((1,), -1.0, 1.0)),

@@ -89,6 +89,7 @@ MODULES: dict[str, str | tuple[str, ...]] = {
     "nn.wrap.loss_scale": "sporax.nn",
     "ops._grad.grad_base": "sporax._src.autodiff.user_rules",
     "ops._grad_experimental.grad_base": "sporax._src.autodiff.user_rules",
+    "ops.P": "sporax.ops",
     "ops.composite": "sporax.ops",
     "ops.composite.base": "sporax.ops",
     "ops.composite.clip_ops": "sporax.ops",
@@ -140,6 +141,10 @@ MODULES: dict[str, str | tuple[str, ...]] = {
 EXTRA_NAMES: dict[str, dict[str, str]] = {
     "": {"_no_grad": "sporax._src.transforms.no_grad:NoGrad"},
     "boost": {"GradientAccumulation": "sporax._src.nn.wrappers.reducers:GradientAccumulation"},
+    "boost.grad_accumulation": {
+        "gradient_accumulation_op": "sporax._src.nn.wrappers.reducers:accumulate_gradient",
+        "gradient_clear_op": "sporax._src.nn.wrappers.reducers:clear_gradient",
+    },
     "common.api": {
         "_cell_graph_executor": "sporax._src.compiler.explain:cell_graph_executor",
         "_executor": "sporax._src.compiler.explain:cell_graph_executor",

@@ -16,6 +16,7 @@ from sporax._src.core.checks import (
     INTEGER,
     as_ints,
     broadcast_shapes,
+    is_int,
     name_of,
     require_int,
     require_kind,
@@ -202,6 +203,9 @@ def randn_like(input: Tensor, seed: int | None = None, *, dtype: Any = None) -> 
 def randint(low: int, high: int, size: Any, seed: int | None = None, *, dtype: Any = None) -> Tensor:
     """Draw integers from [low, high), int64 unless another type is given."""
     dtype = _require_dtype("randint", dtype or dtypes.int64, INTEGER)
+    limits = np.iinfo(dtype.numpy)
+    if (is_int(low) and low < limits.min) or (is_int(high) and high > limits.max + 1):
+        raise ValueError(f"randint needs a range that {dtype} can hold, but got [{low}, {high}).")
     return convert(UniformInt()._for_call(seed)(size, low, high), dtype)
 
 

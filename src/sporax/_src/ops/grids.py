@@ -143,7 +143,7 @@ def range(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
     """Return the numbers from `start` up to `end`, or from zero up to `start`: int64, or float32 if any is a float."""
-    steps = _steps("arange", *((0, start) if end is None else (start, end)), step)
+    steps = _steps("arange", 0, start, step) if end is None else _steps("arange", start, end, step)
     return as_tensor(steps, dtype or (dtypes.float32 if steps.dtype.kind == "f" else dtypes.int64))
 
 

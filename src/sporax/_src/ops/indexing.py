@@ -26,7 +26,7 @@ from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.core.views import view
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.comparison import masked, select
-from sporax._src.ops.creation import zeros_like
+from sporax._src.ops.creation import zeros, zeros_like
 from sporax._src.ops.faults import require_in_range
 
 if TYPE_CHECKING:
@@ -229,13 +229,29 @@ def spread(part: Any, index: Any, like: Tensor) -> Tensor:
     return apply(GetItemGrad(pattern, like.shape), part, *tensors)
 
 
+def _masked_region(index: Any, shape: Shape) -> Tensor | None:
+    """Return where an index of one mask, and otherwise only ints, slices and '...', points. For any other, None."""
+    items = index if isinstance(index, tuple) else (index,)
+    special = [place for place, item in enumerate(items) if type(item) not in (int, slice, type(...))]
+    if len(special) != 1 or not _is_mask(mask := items[special[0]]):
+        return None
+    before, after = items[: special[0]], items[special[0] + 1 :]
+    pattern, _ = _parse((*before, *[slice(None)] * mask.ndim, *after), shape)
+    axis = len(shape) - len(after) - mask.ndim if ... in before else len(before)
+    _require_mask_fits(mask, shape, axis)
+    region = mask.reshape(mask.shape + (1,) * (len(shape) - axis - mask.ndim))
+    if len(items) == 1:
+        return region
+    return region & apply(SetItem(pattern), zeros(shape, dtypes.bool_), as_tensor(True))
+
+
 def setitem(x: Tensor, index: Any, value: Any) -> None:
     """Do `x[index] = value`."""
     x = x if x._master is None else x._master
     value = as_tensor(value, x.dtype)
-    if _is_mask(index) and value.size == 1:  # needs no count of the mask, so it can be compiled
-        _require_mask_fits(index, x.shape, 0)
-        updated = select(index.reshape(index.shape + (1,) * (x.ndim - index.ndim)), value.reshape(()), x)
+    region = _masked_region(index, x.shape) if value.size == 1 else None
+    if region is not None:  # needs no count of the mask, so it can be compiled
+        updated = select(region, value.reshape(()), x)
     else:
         pattern, tensors = _parse(index, x.shape)
         while value.ndim > 1 and value.shape[0] == 1:

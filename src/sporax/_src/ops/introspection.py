@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from sporax._src.core import dtypes, handle, tree
 from sporax._src.core.checks import (
+    require_same_dtype,
     require_tensor,
 )
 from sporax._src.core.handle import as_tensor, read
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Shape", "TensorShape", "DynamicShape", "DType", "Rank", "Size", "shape", "dyn_shape", "dtype", "rank", "size",
-    "numel", "is_tensor", "is_floating_point", "is_complex", "typeof", "hastype", "isconstant",
+    "numel", "is_tensor", "is_floating_point", "is_complex", "typeof", "hastype", "isconstant", "SameTypeShape",
+    "same_type_shape",
 ]  # fmt: skip
 
 
@@ -58,6 +60,22 @@ class Size(Primitive):
 
     def __call__(self, input_x: Tensor) -> int:
         return require_tensor(self, "input_x", input_x).size
+
+
+class SameTypeShape(Primitive):
+    """Return `input_x` after checking that `input_y` has its type and shape."""
+
+    def __call__(self, input_x: Tensor, input_y: Tensor) -> Tensor:
+        x, y = require_tensor(self, "input_x", input_x), require_tensor(self, "input_y", input_y)
+        require_same_dtype(self, input_x=x, input_y=y)
+        if x.shape != y.shape:
+            raise ValueError(f"SameTypeShape needs one shape, but got {x.shape} and {y.shape}.")
+        return x
+
+
+def same_type_shape(input_x: Tensor, input_y: Tensor) -> Tensor:
+    """Return `input_x` after checking that `input_y` has its type and shape."""
+    return SameTypeShape()(input_x, input_y)
 
 
 def shape(input_x: Tensor) -> tuple[int, ...]:

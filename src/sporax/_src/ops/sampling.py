@@ -33,7 +33,7 @@ from sporax._src.ops.distributions import Seeded
 from sporax._src.ops.faults import fail_if, require_in_range
 from sporax._src.ops.gather import picked, require_indices
 from sporax._src.ops.grids import positions
-from sporax._src.ops.random_bits import bits_from, fine_uniform_from, next_key
+from sporax._src.ops.random_bits import bits_from, fine_uniform_from, next_key, uniform_from
 from sporax._src.ops.reduction import ReduceMax
 
 if TYPE_CHECKING:
@@ -144,11 +144,15 @@ class RandomChoiceWithMask(Seeded):
         return apply(_ChooseTrue(), next_key(self._stream), input_x, self.count)
 
 
-class _ChooseTrue(_Order):
-    def kernel(self, key: Array, mask: Array, count: int) -> tuple[Array, Array]:  # type: ignore[override]
-        chosen = jnp.pad(super().kernel(key, mask.ravel())[:count], (0, max(count - mask.size, 0)))
+class _ChooseTrue(Primitive):
+    differentiable = False
+
+    def kernel(self, key: Array, mask: Array, count: int) -> tuple[Array, Array]:
+        # On a CPU, the top few of float32 numbers are found far faster than the order of all.
+        _, chosen = jax.lax.top_k(jnp.where(mask, uniform_from(key, mask.shape), -1).ravel(), min(count, mask.size))
         valid = jnp.arange(count) < mask.sum()
-        return jnp.stack(jnp.unravel_index(jnp.where(valid, chosen, 0), mask.shape), -1).astype(np.int32), valid
+        chosen = jnp.where(valid, jnp.pad(chosen, (0, count - chosen.size)), 0)
+        return jnp.stack(jnp.unravel_index(chosen, mask.shape), -1).astype(np.int32), valid
 
 
 def multinomial(

@@ -114,7 +114,7 @@ class ArrayMethods(ConversionMethods, SelectionMethods):
 
         Any other call has the earlier meaning, `repeat_interleave(repeats, axis=None)`.
         """
-        counts = unpacked(arguments) if arguments else keywords.get("repeats")
+        counts: Any = unpacked(arguments) if arguments else keywords.get("repeats")
         counts = (counts,) if is_int(counts) else counts
         tiles = isinstance(counts, tuple | list) and len(counts) >= self.ndim and keywords.keys() <= {"repeats"}
         if tiles and all(is_int(count) and count > 0 for count in counts[1:]):
