@@ -73,6 +73,12 @@ def test_gradients_at_ties_and_kinks(name, mode):
     assert_tree(ms.grad(lambda x: function(x))(f32([0, 2, 2])), expected)
 
 
+def test_a_complex_gradient_points_uphill_and_a_tangent_follows_the_derivative(mode):
+    z = Tensor(np.complex64([3 + 4j]))
+    assert_tree(ms.grad(lambda z: abs(z * 2j))(z), [1.2 + 1.6j])
+    assert_tree(ms.jvp(lambda z: z * z, z, z * 0 + 1j)[1], [-8 + 6j])
+
+
 def test_in_place_methods_change_the_tensor_and_return_it(mode):
     class Net(ms.nn.Cell):
         def __init__(self):

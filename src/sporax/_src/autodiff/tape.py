@@ -65,6 +65,11 @@ class Tape:
             state.differentiating = outer
         return [totals.get(source) for source in self.sources]
 
+    def adjoints(self, seeds: Iterable[tuple[Value, Tensor]], *, keep: bool = False) -> list[Tensor | None]:
+        """Like `gradients`, for users: the rules transpose, but a complex gradient is to be conjugated as well."""
+        found = self.gradients([(output, _conjugated(seed)) for output, seed in seeds], keep=keep)
+        return [None if gradient is None else _conjugated(gradient) for gradient in found]
+
     def _consume(self) -> Iterator[Node]:
         while self.nodes:
             node = self.nodes.pop()
@@ -88,6 +93,10 @@ def _marked(gradient: Tensor, place: int) -> Tensor:
     marked = identity(gradient)
     state.scope.nodes[-1].gradient_of = place
     return marked
+
+
+def _conjugated(x: Tensor) -> Tensor:
+    return x.conj() if x.dtype.kind == "c" else x
 
 
 def _rule(node: Node, douts: list[Tensor | None], wanted: list[bool]) -> Sequence[Gradient]:

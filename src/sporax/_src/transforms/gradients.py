@@ -74,7 +74,7 @@ class Linearized:
         """Return the gradients of the arguments by position, and those of the weights."""
         outputs = self._outputs[0] if first_only else self._outputs
         inputs = tree.tensors(self._arguments)
-        gradients = or_zeros(self._tape.gradients(list(_seeds(outputs, sens)), keep=keep), [*inputs, *self._weights])
+        gradients = or_zeros(self._tape.adjoints(_seeds(outputs, sens), keep=keep), [*inputs, *self._weights])
         gradients = list(map(identity, gradients))  # two results may be one tensor, or the caller's `sens`
         note_overflow(gradients)
         return tree.with_tensors(self._arguments, gradients), gradients[len(inputs) :]

@@ -45,7 +45,7 @@ def _push_forward(call: Linearized, output: Any, has_aux: bool, tangents: dict[i
     with tape.active():
         gradients, _ = call.pull_back(cotangents, first_only=has_aux, keep=True)
     seeds = [(read(gradients[place]), fitted(v, gradients[place], "jvp")) for place, v in tangents.items()]
-    return tree.with_tensors(output, or_zeros(tape.gradients(seeds), tree.tensors(cotangents)))
+    return tree.with_tensors(output, or_zeros(tape.adjoints(seeds), tree.tensors(cotangents)))
 
 
 def _tangents(who: str, inputs: Sequence[Any], v: Any) -> dict[int, Tensor]:
