@@ -103,7 +103,7 @@ def positions(xp, x):
 
 
 def picks(xp, x):
-    return xp.take_along_axis(xp.pad(x, 1, "edge"), xp.array([[0, 2]]), 1), xp.interp(x, xp.array([-3, 3]), x[0, :2])
+    return xp.take_along_axis(xp.pad(x, 1), xp.array([[0, 2]]), 1), xp.nanmax(x, 0)
 
 
 test_compiled_and_differentiated = table(

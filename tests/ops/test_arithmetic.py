@@ -31,6 +31,7 @@ CASES = [
     Case("truncate-div-int", ops.truncate_div, SEVENS, np.int32([3, -3])),
     Case("pow", [ops.Pow(), ops.pow, operator.pow], [POSITIVE, Random((3,))], np.power),
     Case("pow-int", operator.pow, [np.int32([2, 2, -1]), np.int32([3, -1, -3])], np.int32([8, 0, -1])),
+    Case("pow-bool", lambda x: x**2, [np.array([True, False])], np.int64([1, 0])),
     Case("neg", [ops.Neg(), ops.neg, operator.neg], [Random()], np.negative),
     Case("abs", [ops.Abs(), ops.abs, abs], [Random()], np.abs),
     Case("sign", [ops.Sign(), ops.sign], [Random()], np.sign),

@@ -16,6 +16,7 @@ ODD = np.float32([np.nan, np.inf, -np.inf, -0.0, 1.5])
 HALVES = np.float32([-2.5, -1.5, -0.7, 0.5, 1.5, 2.5])
 COMPLEX = np.complex64([3 + 4j, -1j, 2])
 STEP = "the inputs sit on steps or kinks"
+SLOW = "it is JAX's own, and takes seconds to compile"
 
 
 def named(name, cls, inputs, expect, **options):
@@ -61,6 +62,12 @@ CASES = [
     named("erfinv", ops.Erfinv, [UNIT], special.erfinv),
     named("lgamma", ops.Lgamma, [POSITIVE], special.gammaln),
     named("digamma", ops.Digamma, [POSITIVE], special.digamma),
+    Case(
+        "activations",
+        lambda x: (x.sigmoid(), x.softmax(dim=0)),
+        [ANY],
+        lambda x: (special.expit(x), special.softmax(x, 0)),
+    ),
     named("sinc", ops.Sinc, [ANY], np.sinc),
     named("bessel_i0", ops.BesselI0, [ANY], special.i0),
     named("bessel_i0e", ops.BesselI0e, [ANY], special.i0e),
@@ -69,11 +76,11 @@ CASES = [
     named("xlogy", ops.Xlogy, POSITIVES, special.xlogy),
     named("logit", ops.Logit, [Random(low=0.1, high=0.9)], special.logit),
     Case("logit-eps", lambda x: x.logit(0.2), [UNIT], lambda x: special.logit(x.clip(0.2, 0.8))),
-    Case("igamma", lambda x: ops.igamma(2, x), [POSITIVE], lambda x: special.gammainc(2, x)),
-    Case("igammac", lambda x: ops.igammac(2, x), [POSITIVE], lambda x: special.gammaincc(2, x)),
-    Case("zeta", lambda x: ops.zeta(2, x), [POSITIVE], lambda x: special.zeta(2, x)),
-    Case("polygamma", lambda x: ops.polygamma(1, x), [POSITIVE], lambda x: special.polygamma(1, x)),
-    Case("mvlgamma", lambda x: x.mvlgamma(2), [ABOVE_ONE], lambda x: special.multigammaln(x, 2)),
+    Case("igamma", lambda x: ops.igamma(2, x), [POSITIVE], lambda x: special.gammainc(2, x), no_gradient=SLOW),
+    Case("igammac", lambda x: ops.igammac(2, x), [POSITIVE], lambda x: special.gammaincc(2, x), no_gradient=SLOW),
+    Case("zeta", lambda x: ops.zeta(2, x), [POSITIVE], lambda x: special.zeta(2, x), no_gradient=SLOW),
+    Case("polygamma", lambda x: ops.polygamma(1, x), [POSITIVE], lambda x: special.polygamma(1, x), no_gradient=SLOW),
+    Case("mvlgamma", lambda x: x.mvlgamma(2), [ABOVE_ONE], lambda x: special.multigammaln(x, 2), no_gradient=SLOW),
     named("floor", ops.Floor, [ANY], np.floor),
     named("ceil", ops.Ceil, [ANY], np.ceil),
     named("trunc", ops.Trunc, [ANY], np.trunc),

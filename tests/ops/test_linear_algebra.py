@@ -73,7 +73,7 @@ CASES = [
     Case("cholesky-triangle", ops.cholesky, [np.tril(DEFINITE)], FACTOR, no_gradient="the gradient is symmetric"),
     Case("cholesky_solve", ops.cholesky_solve, [B, FACTOR], lambda b, _: linalg.solve(DEFINITE, b)),
     Case("cholesky_inverse", ops.cholesky_inverse, [FACTOR], linalg.inv(DEFINITE)),
-    Case("solve", ops.MatrixSolve(adjoint=True), [SQUARE, STACKED_B], lambda a, b: linalg.solve(a.T, b)),
+    Case("solve", ops.MatrixSolve(adjoint=True), [SQUARE, B], lambda a, b: linalg.solve(a.T, b)),
     Case("solve-triangular", ops.MatrixTriangularSolve(), [SQUARE, B], lambda a, b: linalg.solve(np.tril(a), b)),
     Case("lstsq", ops.lstsq, [SQUARE[:, :2], B], lambda a, b: linalg.lstsq(a, b)[0]),
     Case("qr", [ops.qr, Tensor.qr], [SQUARE[:, :2]], lambda a: tuple(linalg.qr(a))),

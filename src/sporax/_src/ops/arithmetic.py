@@ -14,6 +14,7 @@ from sporax._src.core.checks import NUMBER, REAL, require_choice, require_kind, 
 from sporax._src.core.handle import is_tensor
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Gradient
+from sporax._src.core.promotion import promote
 from sporax._src.ops.comparison import masked, select
 from sporax._src.ops.elementary import log
 from sporax._src.ops.elementwise import Binary, Unary
@@ -254,6 +255,8 @@ def floor_mod(input: Any, other: Any) -> Tensor:
 
 def pow(input: Any, exponent: Any) -> Tensor:
     """Return `input ** exponent`."""
+    if is_tensor(input) and input.dtype is dtypes.bool_:  # which only the class refuses
+        input, exponent = promote("pow", input, exponent)
     return Pow()(input, exponent)
 
 

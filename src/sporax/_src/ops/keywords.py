@@ -20,6 +20,8 @@ def either_spelling(function: F) -> F:
 
     @functools.wraps(function)
     def respelled(*arguments: Any, **keywords: Any) -> Any:
+        if not keywords:
+            return function(*arguments)
         renamed = {own.get(name, name): value for name, value in keywords.items()}
         if len(renamed) < len(keywords):
             raise TypeError(f"{function.__name__} got one argument under two names: {', '.join(keywords)}.")

@@ -123,7 +123,8 @@ def tensor_dot(x1: Tensor, x2: Tensor, axes: Any) -> Tensor:
         axes = range(-require_int("tensor_dot", "axes", axes, at_least=0), 0), range(axes)
     if len(require_type("tensor_dot", "axes", axes, int, tuple, list)) != 2:
         raise ValueError(f"tensor_dot needs 'axes' to be an int or a pair, but got {axes}.")
-    return contract("tensor_dot", x1, x2, *[(side,) if is_int(side) else tuple(side) for side in axes])
+    left, right = ((side,) if is_int(side) else tuple(side) for side in axes)
+    return contract("tensor_dot", x1, x2, left, right)
 
 
 def dot(input: Tensor | None = None, other: Tensor | None = None, *, x1: Any = None, x2: Any = None) -> Tensor:

@@ -97,7 +97,8 @@ class TopK(Primitive):
         if not self.sorted and k == x.shape[-1]:
             return x, namespace(x).broadcast_to(np.arange(k, dtype=np.int32), x.shape)
         if not on_host(x) and x.dtype != bool:
-            return tuple(jax.lax.top_k(x, k))
+            values, order = jax.lax.top_k(x, k)
+            return values, order
         order = _order(x, -1, True)[..., :k]
         return namespace(x).take_along_axis(x, order, -1), order
 

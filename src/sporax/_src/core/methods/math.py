@@ -10,6 +10,7 @@ from sporax._src.core.methods.algebra import AlgebraMethods
 from sporax._src.core.methods.reductions import ReductionMethods
 from sporax._src.core.promotion import convert
 from sporax._src.ops import (
+    activation,
     arithmetic,
     assignment,
     bitwise,
@@ -22,6 +23,8 @@ from sporax._src.ops import (
     special,
     trigonometry,
 )
+from sporax._src.ops.keywords import either_spelling
+from sporax._src.ops.softmax import softmax
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -213,6 +216,11 @@ class MathMethods(_Signs, ReductionMethods, AlgebraMethods):
     angle = complex_numbers.angle
     isreal = complex_numbers.isreal
 
+    sigmoid = activation.sigmoid
+    hardshrink = activation.hardshrink
+    soft_shrink = activation.softshrink
+    softmax = either_spelling(softmax)
+
     add_ = _in_place(add)
     sub_ = _in_place(sub)
     mul_ = _in_place(mul)
@@ -227,6 +235,7 @@ class MathMethods(_Signs, ReductionMethods, AlgebraMethods):
     exp_ = _in_place(exp)
     log_ = _in_place(log)
     tanh_ = _in_place(tanh)
+    sigmoid_ = _in_place(sigmoid)
     erfinv_ = _in_place(erfinv)
     floor_ = _in_place(floor)
     ceil_ = _in_place(ceil)
