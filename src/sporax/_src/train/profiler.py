@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import collections
 import contextlib
 import functools
 import json
@@ -34,32 +35,43 @@ def _at(message: Any, *numbers: int) -> list[Any]:
     return found
 
 
-def _operator_scopes(space: memoryview) -> dict[tuple[str, str], str]:
-    """Map each program's id and instruction to its scope. The numbers are those of XLA's xplane.proto and hlo.proto."""
-    scopes = {}
+def _programs(space: memoryview) -> Iterator[dict[str, str]]:
+    """Yield the scope of each instruction of each program. The numbers are from XLA's xplane.proto and hlo.proto."""
     for plane in _at(space, 1):
         for program in _at(plane, 4, 2) if _at(plane, 2) == [b"/host:metadata"] else ():
-            number = str(_at(program, 2)[0], "utf-8").rpartition("(")[2].rstrip(")")  # as in "jit_step(3)"
-            for instruction in _at(program, 5, 6, 1, 3, 2):
-                for scope in _at(instruction, 7, 2):
-                    parts = [part for part in str(scope, "utf-8").split("/")[:-1] if not _NOT_OURS.fullmatch(part)]
-                    scopes[number, str(_at(instruction, 1)[0], "utf-8")] = "/".join(parts[-2:])
-    return scopes
+            yield {_text(step, 1): _scope(_text(step, 7, 2)) for step in _at(program, 5, 6, 1, 3, 2)}
 
 
-def _events(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield the spans of Cells and of XLA's kernels, in the Trace Event format."""
-    scopes = _operator_scopes(memoryview(path.read_bytes()))
+def _text(message: Any, *numbers: int) -> str:
+    return b"".join(_at(message, *numbers)).decode()
+
+
+def _scope(op_name: str) -> str:
+    return "/".join([part for part in op_name.split("/")[:-1] if not _NOT_OURS.fullmatch(part)][-2:])
+
+
+def _events(path: Path) -> list[dict[str, Any]]:
+    """Return the spans of Cells and of XLA's kernels, in the Trace Event format."""
+    events: list[dict[str, Any]] = []
+    kernels = collections.defaultdict(list)
     for pid, plane in enumerate(jax.profiler.ProfileData.from_file(str(path)).planes, 1):
         for tid, line in enumerate(plane.lines, 1):
-            yield {"ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": line.name}}
+            events.append({"ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": line.name}})
             for event in line.events:
                 span = {"ph": "X", "pid": pid, "tid": tid, "ts": event.start_ns / 1e3, "dur": event.duration_ns / 1e3}
                 if event.name.startswith(_CELL):
-                    yield span | {"cat": "cell", "name": event.name.removeprefix(_CELL)}
+                    events.append(span | {"cat": "cell", "name": event.name.removeprefix(_CELL)})
                 elif kernel := (stats := dict(event.stats)).get("hlo_op"):
-                    name = scopes.get((str(stats.get("program_id")), kernel)) or kernel
-                    yield span | {"cat": "kernel", "name": name, "args": {"kernel": kernel}}
+                    kernels[stats.get("hlo_module"), stats.get("program_id")].append((kernel, span))
+    programs = list(_programs(memoryview(path.read_bytes())))
+    for spans in kernels.values():
+        # A program from the disk cache reports the id that it had in another process, so it is known by its kernels.
+        seen = {kernel for kernel, _ in spans}
+        scopes = min((program for program in programs if program.keys() >= seen), key=len, default={})
+        events += [
+            x | {"cat": "kernel", "name": scopes.get(name) or name, "args": {"kernel": name}} for name, x in spans
+        ]
+    return events
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from sporax._src.parallel.buckets import broadcast_if_asked, in_buckets
 from sporax._src.parallel.collectives import AllReduce
 from sporax._src.parallel.context import settings
 from sporax._src.parallel.groups import WORLD, get_group_size, require_all_processes
+from sporax._src.transforms.composites import HyperMap
 
 __all__ = ["DistributedGradReducer", "PipelineGradReducer"]
 
@@ -77,26 +78,44 @@ class PipelineGradReducer(Cell):
         return tree.map_tensors(lambda x: x / self.scale_sense, grads)
 
 
+def accumulate_gradient(accumulation_step: int, total: Parameter, gradient: Tensor) -> Parameter:
+    """Add a gradient's share of the mean to its total."""
+    store(total, total + gradient / accumulation_step)
+    return total
+
+
+def clear_gradient(total: Parameter) -> Tensor:
+    """Set a total back to zero."""
+    return assign(total, 0)
+
+
 class GradientAccumulation(Cell):
-    """Take a loss and its gradients, and apply their mean every `max_accumulation_step` calls. Returns the loss."""
+    """Take a loss and its gradients, and apply their mean every `max_accumulation_step` calls. Returns the loss.
+
+    Subclasses in other libraries use its private attributes, so those have MindSpore's names.
+    """
+
+    hyper_map = HyperMap()
 
     def __init__(self, max_accumulation_step: int, optimizer: Any) -> None:
         super().__init__(auto_prefix=False)
-        self._period = require_int(self, "max_accumulation_step", max_accumulation_step, at_least=1)
+        self._max_accumulation_step = require_int(self, "max_accumulation_step", max_accumulation_step, at_least=1)
         self.optimizer, self.weights = optimizer, optimizer.parameters
-        self._sums = self.weights.clone("grad_accumulation", "zeros")
-        self._count = Parameter(0, "accumulation_step")
+        self._grad_accumulation = self.weights.clone("grad_accumulation", "zeros")
+        self._accumulation_step = Parameter(0, "accumulation_step")
 
     @jit
     def construct(self, loss: Any, grads: Sequence[Tensor]) -> Any:
-        if not isinstance(grads, tuple | list) or len(grads) != len(self._sums):
-            raise ValueError(f"{self.cls_name} needs {len(self._sums)} gradients, but got {describe(grads)}.")
-        for total, gradient in zip(self._sums, grads, strict=True):
-            store(total, total + gradient / self._period)
-        when(assign_add(self._count, 1) >= self._period, self._apply)
+        if not isinstance(grads, tuple | list) or len(grads) != len(self._grad_accumulation):
+            raise ValueError(
+                f"{self.cls_name} needs {len(self._grad_accumulation)} gradients, but got {describe(grads)}."
+            )
+        for total, gradient in zip(self._grad_accumulation, grads, strict=True):
+            accumulate_gradient(self._max_accumulation_step, total, gradient)
+        when(assign_add(self._accumulation_step, 1) >= self._max_accumulation_step, self._apply)
         return loss
 
     def _apply(self) -> None:
-        self.optimizer(tuple(total.value() for total in self._sums))
-        for state in (self._count, *self._sums):
+        self.optimizer(tuple(total.value() for total in self._grad_accumulation))
+        for state in (self._accumulation_step, *self._grad_accumulation):
             assign(state, 0)
