@@ -120,6 +120,9 @@ class Primitive:
     def add_prim_attr(self, name: str, value: Any) -> Self:
         """Set an attribute."""
         setattr(self, name, value)
+        if name in ("in_strategy", "out_strategy"):
+            require_strategy(self.name, name, value)
+            heed_strategies(type(self))
         return self
 
     def del_prim_attr(self, name: str) -> Self:

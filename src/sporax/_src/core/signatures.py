@@ -22,7 +22,7 @@ class Signature:
     inputs: tuple[Dims, ...]
     outputs: tuple[Dims, ...]
     flops: int = 0  # 0 for an operator that costs only the bytes that it reads and writes
-    windows: tuple[int, ...] = ()  # factors whose parts need their neighbours' edges: split by hand, never by search
+    windows: tuple[int, ...] = ()  # factors that a window slides along: a strategy may name them, but they stay whole
     reads_part: bool = False  # it reads only as much as it writes
     is_view: bool = False  # it moves no data, and costs nothing
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import jax
 import numpy as np
 
+from sporax._src.backend.callbacks import call_in_order
 from sporax._src.core import tree
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import constant
@@ -40,7 +40,7 @@ class Print(Primitive):
         return ()
 
     def kernel(self, status: Array, *arrays: Array) -> tuple[()]:
-        jax.debug.callback(self._print, status, *arrays, ordered=True)
+        call_in_order(self._print, status, *arrays)
         return ()
 
     def _print(self, status: Array, *arrays: Array) -> None:

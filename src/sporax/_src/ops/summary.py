@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax
 import numpy as np
 
+from sporax._src.backend.callbacks import call_in_order
 from sporax._src.core.checks import require_rank, require_tensor, require_type
 from sporax._src.core.contents import contents
 from sporax._src.core.dispatch import apply
@@ -49,7 +49,7 @@ class _Summary(Primitive):
         return ()
 
     def kernel(self, value: Array, name: str) -> tuple[()]:
-        jax.debug.callback(lambda array: pending.update({(self.kind, name): np.array(array)}), value, ordered=True)
+        call_in_order(lambda array: pending.update({(self.kind, name): np.array(array)}), value)
         return ()
 
 

@@ -13,6 +13,7 @@ from sporax._src.core.checks import describe
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.signatures import Dims, Signature
 from sporax._src.core.tensor import Tensor
 
 __all__ = ["InsertGradientOf", "HookBackward"]
@@ -37,6 +38,13 @@ class WithGradient(Primitive):
 
     def infer(self, *values: Value) -> tuple[Value, ...]:
         return tuple(Value(None, x.shape, x.dtype) for x in values[: self.count])
+
+    def dimension_signature(self, *values: Value) -> Signature:
+        leading = values[0].shape[:1] if values else ()
+        found: list[Dims] = [
+            tuple([0 if x.shape[: axis + 1] == leading else None for axis in range(len(x.shape))]) for x in values
+        ]
+        return Signature(tuple(found), tuple(found[: self.count]), is_view=True)
 
     def backward(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], douts: Any, wanted: Any) -> list[Gradient]:
         return [None] * self.count + list(self._rule(inputs[self.count :], outputs, or_zeros(douts, outputs)))

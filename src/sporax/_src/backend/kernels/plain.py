@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from sporax._src.backend.kernels.geometry import Geometry, Shape
+from sporax._src.core.state import state
 
 
 def convolve(x: Array, weight: Array, geometry: Geometry) -> Array:
@@ -26,5 +28,20 @@ def input_gradient(dout: Array, weight: Array, x_shape: Shape, geometry: Geometr
 
 
 def weight_gradient(x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
+    if geometry.groups > 1 and state.partitioning:
+        return _grouped_weight_gradient(x, dout, weight_shape, geometry)
     weight = jax.ShapeDtypeStruct(weight_shape, dout.dtype)
     return jax.linear_transpose(lambda weight: convolve(x, weight, geometry), weight)(dout)[0]
+
+
+def _grouped_weight_gradient(x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
+    """One product for each tap. When some devices repeat others' work, XLA counts theirs twice in its own version."""
+    padded = jnp.pad(x, [(0, 0), *geometry.padding, (0, 0)])
+    by_group = dout.reshape(*dout.shape[:-1], geometry.groups, -1)
+
+    def product(tap: Shape) -> Array:
+        steps = zip(tap, geometry.dilation, geometry.strides, dout.shape[1:-1], strict=True)
+        seen = padded[:, *[slice(at * gap, at * gap + stride * (n - 1) + 1, stride) for at, gap, stride, n in steps]]
+        return jnp.einsum("...go,...gi->goi", by_group, seen.reshape(*seen.shape[:-1], geometry.groups, -1))
+
+    return jnp.stack(list(map(product, np.ndindex(weight_shape[2:]))), -1).reshape(weight_shape)

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sporax._src.core.ir import Node, Value
+from sporax._src.ops.faults import NoteFault
 from sporax._src.parallel.planner.plan import Plan
 
 _PERIODS_TRIED = 16
@@ -26,7 +27,7 @@ class Row:
     is_read: bool = False
 
 
-def _runs(tokens: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
+def _runs(tokens: Sequence[Hashable], may_start: Sequence[bool]) -> Iterator[tuple[int, int, int]]:
     """Cover a sequence with runs, each given as its start, its period and how often that repeats."""
     places = collections.defaultdict(list)
     for place, token in enumerate(tokens):
@@ -34,7 +35,9 @@ def _runs(tokens: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
     start = 0
     while start < len(tokens):
         best = 1, 1
-        for period in [place - start for place in places[tokens[start]] if place > start][:_PERIODS_TRIED]:
+        for period in [place - start for place in places[tokens[start]] if place > start][
+            : _PERIODS_TRIED * may_start[start]
+        ]:
             unit, times = tokens[start : start + period], 1
             while tokens[start + times * period : start + (times + 1) * period] == unit:
                 times += 1
@@ -44,20 +47,35 @@ def _runs(tokens: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
         start += best[0] * best[1]
 
 
+def _apart_from_checks(plan: Plan) -> set[Node]:
+    """Return the nodes that do more than check indices and the like."""
+    graph = plan.task.graph
+    needed, found = set(graph.outputs), set()
+    for node in reversed(graph.nodes):
+        if not isinstance(node.op, NoteFault) and (node in found or not needed.isdisjoint(node.outputs)):
+            needed.update(node.operands)
+            found |= {node, node.forward or node}
+    return found
+
+
 def rows_of(plan: Plan) -> list[Row]:
-    """Return the rows. Reshapes and work on single numbers are left out, unless they communicate or were sharded."""
+    """Return the rows. Reshapes, checks and work on numbers are left out, unless they communicate or were sharded."""
+    working = _apart_from_checks(plan)
 
     def is_shown(node: Node) -> bool:
         work = plan.steps[node].choices.work
-        is_minor = work.signature.is_view or work.is_tiny
+        is_minor = work.signature.is_view or work.is_tiny or node not in working
         return not is_minor or bool(plan.transfers.get(node)) or any(demand.operands for demand in node.demands)
 
     def token(node: Node) -> Hashable:
         step = plan.steps[node]
-        return re.sub(r"\d+", "", step.name), step.layouts, step.choices.work.shapes
+        return re.sub(r"\d+", "", step.name), step.layouts, step.choices.work.shapes, *plan.transfers.get(node, ())
 
     shown, rows = list(filter(is_shown, plan.steps)), []
-    for start, period, times in _runs(list(map(token, shown))):
+    # A fold starts where a numbered layer does, and not in its middle.
+    layers = [re.findall(r"^(?:.*?\.\d+\b|.*?\d+)", plan.steps[node].name.rpartition("/")[0])[:1] for node in shown]
+    may_start = [not layer or layer != before for before, layer in zip([[], *layers], layers, strict=False)]
+    for start, period, times in _runs(list(map(token, shown)), may_start):
         for offset in range(period):
             rows.append(
                 Row(shown[start + offset : start + period * times : period], opens_fold=times > 1 and not offset)

@@ -101,7 +101,7 @@ def page(plan: Plan, name: str) -> str:
         *(f"<tr><td>{'<td>'.join(row)}" for row in totals),
         f"</table><ul>{''.join(f'<li>{escape(remark)}' for remark in remarks(plan))}</ul><p>",
         *(f'<span class="chip {kind}">{meaning}</span>' for kind, meaning in _KINDS.values()),
-        "<small>Parts for each axis of each input. Collectives and times include the gradients.</small></p>",
+        "<small>Parts for each axis of each input. Costs include gradients. Minor operators are hidden.</small></p>",
         *_graph(plan),
     ]
     return "\n".join(lines) + "\n"

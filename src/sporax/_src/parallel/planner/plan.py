@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import functools
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -65,7 +66,7 @@ class Plan:
     """The answer to a Task. Making it needs neither values nor devices."""
 
     def __init__(self, task: Task) -> None:
-        self.task, self.mesh = task, task.mesh
+        self.task, self.mesh, start = task, task.mesh, time.perf_counter()
         self._problem = problem = Problem(task)
         cap = task.hardware.device_memory_capacity if task.policy == "search" else math.inf
         self.solution: Solution = search(problem.sizes, problem.terms, problem.guess, cap)
@@ -84,6 +85,7 @@ class Plan:
         self._place_inputs()
         self._follow_gradients()
         self.unfollowed = list(dict.fromkeys(problem.notes))  # the user's strategies that could not be followed
+        self.seconds_spent = time.perf_counter() - start
 
     def _add_step(self, node: Node, choices: Choices, choice: int) -> None:
         cell = f"{node.origin.cell}/" if node.origin and node.origin.cell else ""
@@ -165,9 +167,21 @@ class Plan:
             found[weight] += self._moves(weight, self.homes[slot], self.homes[weight], "update")
         return found
 
+    @functools.cached_property
+    def _batch_factors(self) -> dict[Node, int | None]:
+        """An operator that reads no data, such as the one that draws a dropout mask, has its readers' batch."""
+        problem, found = self._problem, dict(self._problem.batch_factors)
+        for node in reversed(problem.choices):
+            for x, dims in zip(node.outputs, problem.choices[node].work.dims[len(node.operands) :], strict=True):
+                for reader, place in problem.readers.get(x, ()):
+                    read = problem.choices[reader].work.dims[place]
+                    if found[node] is None and found[reader] is not None and found[reader] in read:
+                        found[node] = dims[read.index(found[reader])]
+        return found
+
     def splits(self, node: Node) -> tuple[bool, bool]:
         """Tell whether an operator splits the batch, and whether it splits anything else."""
-        step, batch = self.steps[node], self._problem.batch_factors.get(node)
+        step, batch = self.steps[node], self._batch_factors.get(node)
         counts = zip(step.choices.work.factors, step.choices.counts[step.choice], strict=True)
         split = {factor for factor, count in counts if count > 1}
         return batch in split, bool(split - {batch})

@@ -30,7 +30,7 @@ def compiled_collectives(hlo: str) -> Iterator[tuple[str, int]]:
 def duration(seconds: float) -> str:
     """Return a time with a unit."""
     scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms")) if seconds >= pair[0]), (1e-6, "us"))
-    return f"{seconds / scale:.4g} {unit}"
+    return f"{seconds / scale:.{4 if seconds >= scale else 2}g} {unit}"
 
 
 def tally(transfers: Iterable[Transfer]) -> str:
@@ -66,7 +66,7 @@ def remarks(plan: Plan) -> list[str]:
             f"The search is approximate: the graph is so wide that {solution.pinned} choices were made one at a time."
         )
     elif not solution.gap:
-        found.append("The search is exact: under this model of costs, no plan is faster.")
+        found.append("The search is exact for its model of costs, and keeps the strategies set by hand.")
     if solution.gap:
         found.append(f"The cap on memory binds. The best plan that fits is at most {solution.gap:.2%} faster.")
     if plan.memory > hardware.device_memory_capacity:

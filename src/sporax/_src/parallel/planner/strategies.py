@@ -13,7 +13,7 @@ import numpy as np
 from sporax._src.core.demands import Counts, Request
 from sporax._src.core.ir import Node, Shape
 from sporax._src.core.signatures import Dims, Signature
-from sporax._src.parallel.planner.layouts import Layout, Mesh, deal, parts_of, size_of
+from sporax._src.parallel.planner.layouts import Layout, Mesh, deal, parts_of
 
 Fixed = tuple[tuple[int, int], ...]  # factors, each with the number of parts that it must have
 
@@ -124,13 +124,8 @@ def choices_of(work: Work, mesh: Mesh, fixed: Fixed, uses_all: bool) -> Choices:
     dealt: list[dict[int | None, tuple[int, ...]]]
     dealt = [{None: (), **dict(zip(work.factors, deal(mesh, counts), strict=True))} for counts in found]
 
-    def layouts(dims: Dims, shape: Shape) -> Layouts:
-        items = [tuple([axes[factor] for factor in dims]) for axes in dealt]
-        if work.signature.windows:  # the result of a window can have a length that does not divide
-            items = [tuple([x * (n % size_of(mesh, x) == 0) for x, n in zip(i, shape, strict=True)]) for i in items]
-        return layouts_of(mesh, tuple(items))
-
-    return Choices(work, tuple(found), tuple(map(layouts, work.dims, work.shapes)))
+    tensors = [tuple([tuple([axes[factor] for factor in dims]) for axes in dealt]) for dims in work.dims]
+    return Choices(work, tuple(found), tuple([layouts_of(mesh, items) for items in tensors]))
 
 
 def refusal(request: Request, node: Node | None, rule: str) -> RuntimeError:
@@ -202,4 +197,11 @@ def demanded(node: Node, work: Work, devices: int, notes: list[str]) -> Fixed:
             notes.append(
                 f"The strategy {request.strategy} of {request.who} is not followed by {node.op.name}: {reason}."
             )
-    return tuple(sorted((factor, count) for factor, (count, _) in fixed.items()))
+    # XLA can exchange the edges of windows, but then gets some of their gradients wrong.
+    if unsafe := [place for factor, (count, place) in fixed.items() if factor in work.signature.windows and count > 1]:
+        notes.append(
+            f"{node.op.name} keeps {' and '.join(unsafe)} whole: the axes that windows slide along are not split."
+        )
+    return tuple(
+        sorted((factor, count) for factor, (count, _) in fixed.items() if factor not in work.signature.windows)
+    )
