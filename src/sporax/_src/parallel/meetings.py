@@ -35,7 +35,7 @@ class Attendee:
             timeout=job.timeout(), silence=job.longest_silence(),
         )  # fmt: skip
         self.rank, self.size, self.pid = place.rank, place.size, os.getpid()
-        self.exit_status = 0
+        self.exit_status: int | None = None
         self._held: collections.Counter[Ranks] = collections.Counter()
         machine = f"{socket.gethostname()} {cluster.own_address(place.host, place.port)}"
         machines = self.tell(tuple(range(self.size)), "init", machine)
@@ -72,7 +72,8 @@ class Attendee:
         """Tell the others not to wait. After a failure, exit at once: JAX would first wait for them to finish."""
         if os.getpid() != self.pid:
             return
-        status = self.exit_status or int(hasattr(sys, "last_value"))  # which an uncaught exception sets
+        uncaught = hasattr(sys, "last_value")
+        status = int(uncaught) if self.exit_status is None else self.exit_status
         cluster.post(_DEPARTURES, self.rank, "has failed" if status else "has finished its program")
         if status:
             for stream in (sys.stdout, sys.stderr):

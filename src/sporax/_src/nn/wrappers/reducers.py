@@ -8,7 +8,7 @@ from typing import Any
 from sporax._src.compiler.control import when
 from sporax._src.compiler.jit import jit
 from sporax._src.core import tree
-from sporax._src.core.checks import describe, require_int
+from sporax._src.core.checks import describe, require_int, require_tensor
 from sporax._src.core.parameter import Parameter
 from sporax._src.core.tensor import Tensor
 from sporax._src.nn.cell import Cell
@@ -54,7 +54,7 @@ class DistributedGradReducer(Cell):
 
     @jit
     def _reduced(self, grads: Any) -> Any:
-        tensors = tree.tensors(grads)
+        tensors = [require_tensor(self, "grads", x) for x in tree.leaves(grads)]
         shared = iter(in_buckets(self._combined, [x for place, x in enumerate(tensors) if place not in self._unshared]))
         return tree.with_tensors(
             grads, [x if place in self._unshared else next(shared) for place, x in enumerate(tensors)]
