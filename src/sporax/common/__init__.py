@@ -1,6 +1,6 @@
 """Tensors, Parameters, their types and initializers, and `jit`."""
 
-from sporax._src.compiler.jit import jit, jit_class, ms_class, ms_function
+from sporax._src.compiler.jit import JitConfig, jit, jit_class, ms_class, ms_function
 from sporax._src.compiler.mutable import mutable
 from sporax._src.core.dtypes import *
 from sporax._src.core.parameter import *

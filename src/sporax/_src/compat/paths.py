@@ -121,7 +121,7 @@ MODULES: dict[str, str | tuple[str, ...]] = {
     "profiler.profiling": "sporax.profiler",
     "train.amp": "sporax.amp",
     "train.callback": "sporax.train",
-    "train.callback._callback": "sporax.train.callback",
+    "train.callback._callback": ("sporax.train", "sporax.train.callback"),
     "train.callback._checkpoint": "sporax.train",
     "train.callback._loss_monitor": "sporax.train",
     "train.callback._time_monitor": "sporax.train",
@@ -152,6 +152,7 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
     },
     "common.initializer": {
         "_assignment": "sporax._src.core.initializer:assign_array",
+        "_calculate_correct_fan": "sporax._src.core.initializer:fan_of",
         "_calculate_fan_in_and_fan_out": "sporax._src.core.initializer:fan_in_and_out",
         "_calculate_gain": "sporax._src.core.initializer:gain_of",
     },
@@ -181,7 +182,9 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
         "InternalCallbackParam": "sporax._src.train.callbacks.base:CallbackParams",
         "_handle_loss": "sporax._src.train.callbacks.base:mean_loss",
     },
+    "train.model": {"ParallelMode": "sporax:ParallelMode"},
     "train.serialization": {
+        "Tensor": "sporax:Tensor",
         "_update_param": "sporax._src.train.checkpoints.matching:update_parameter",
         "context": "sporax.context",
     },

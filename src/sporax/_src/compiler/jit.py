@@ -17,7 +17,7 @@ from sporax._src.compiler.program import Fallback, Program
 from sporax._src.compiler.replay import GraphOperator, pull_back
 from sporax._src.compiler.runtime import callee
 from sporax._src.core import context, errors
-from sporax._src.core.checks import describe
+from sporax._src.core.checks import describe, require_choice
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import write
 from sporax._src.core.ir import Array
@@ -184,6 +184,14 @@ def jit(function: Any = None, **options: Any) -> Any:
 
 
 ms_function = jit
+
+
+class JitConfig:
+    """Options for MindSpore's own compilers, for `jit` and `Cell.set_jit_config`. None of them changes a result."""
+
+    def __init__(self, jit_level: str = "", exc_mode: str = "auto", **options: Any) -> None:
+        require_choice(self, "jit_level", jit_level, ("", "O0", "O1", "O2", "O3"))
+        self.jit_config_dict = {"jit_level": jit_level, "exc_mode": exc_mode, **options}
 
 
 def jit_class(cls: F) -> F:

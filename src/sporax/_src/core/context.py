@@ -32,6 +32,7 @@ IGNORED_OPTIONS: dict[str, Any] = {
     "enable_auto_mixed_precision": False,
     "enable_compile_cache": False,
     "enable_dump": False,
+    "enable_ge": False,
     "enable_graph_kernel": False,
     "enable_loop_sink": True,
     "enable_mem_reuse": True,

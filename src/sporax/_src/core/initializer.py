@@ -77,6 +77,12 @@ def fan_in_and_out(shape: Shape) -> tuple[int, int]:
     return shape[1] * field, shape[0] * field
 
 
+def fan_of(shape: Shape, mode: str) -> int:
+    """Return the one of `fan_in_and_out` that `mode` names."""
+    fans = dict(zip(("fan_in", "fan_out"), fan_in_and_out(shape), strict=True))
+    return fans[require_choice("An initializer", "mode", mode.lower(), fans)]
+
+
 def gain_of(nonlinearity: str, param: float | None = None) -> float:
     """Return the scale that keeps the variance of a signal through an activation."""
     slope = 0.01 if param is None else require_number("An initializer", "negative_slope", param)

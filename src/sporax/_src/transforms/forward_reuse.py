@@ -1,7 +1,7 @@
 """Sharing one forward pass between a call of a Cell and the gradient that follows it.
 
-Most training steps are written `loss = net(x); grads = grad(net, weights)(x, sens)`. MindSpore runs the network once for
-the two, in a graph and, after `net.set_grad()`, in eager mode: the loss and the gradients see the same dropout, and
+Most training steps are written `loss = net(x); grads = grad(net, weights)(x, sens)`. MindSpore runs the network once,
+in a graph and, after `net.set_grad()`, in eager mode: the loss and the gradients see the same dropout, and
 running statistics move once. So a call is remembered, and used if nothing that it depends on has changed since.
 """
 
