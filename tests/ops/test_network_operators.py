@@ -136,6 +136,14 @@ def test_dynamic_gru_honours_its_gate_order():
     np.testing.assert_allclose(out.asnumpy(), (1 - update) * np.tanh(x_n + sigmoid(x_r + h_r) * h_n) + update * h)
 
 
+def test_lstm_takes_weights_in_the_layout_for_a_gpu_too():
+    layer, x, state = nn.LSTM(3, 2, bidirectional=True), ops.ones((2, 1, 3)), ops.ones((2, 1, 2))
+    pairs = [*zip(layer.w_ih_list, layer.w_hh_list, strict=True), *zip(layer.b_ih_list, layer.b_hh_list, strict=True)]
+    weights = ops.concat([weight.reshape(-1) for pair in pairs for weight in pair])
+    out = ops.LSTM(3, 2, 1, True, True, 0.0)(x, state, state, weights)[0]
+    np.testing.assert_allclose(out.asnumpy(), layer(x, (state, state))[0].asnumpy())
+
+
 def test_the_gradient_of_an_lstm_is_differentiable_in_turn():
     def outputs(x, state, weights):
         return ops.LSTM(1, 1, 1, True, False, 0.0)(x, state, state, weights)[0]
@@ -147,6 +155,13 @@ def test_the_gradient_of_an_lstm_is_differentiable_in_turn():
 def test_a_label_out_of_range_is_an_error(loss, mode):
     with pytest.raises(RuntimeError, match=r"'labels' in \[0, 3\), but got 3"):
         loss(ops.ones((2, 3)), Tensor([0, 3]))
+
+
+def test_sparse_labels_stand_for_one_hot_ones():
+    logits = Tensor(draw((3, 4))[0])
+    sparse = ops.SparseSoftmaxCrossEntropyWithLogitsV2()(logits, Tensor(LABELS))
+    for got, want in zip(sparse, ops.SoftmaxCrossEntropyWithLogits()(logits, Tensor(np.eye(4)[LABELS])), strict=True):
+        np.testing.assert_allclose(got.asnumpy(), want.asnumpy())
 
 
 def test_an_impossible_alignment_costs_infinity_or_zero():

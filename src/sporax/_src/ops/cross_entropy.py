@@ -35,9 +35,9 @@ if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
 __all__ = [
-    "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "SigmoidCrossEntropyWithLogits", "NLLLoss",
-    "BinaryCrossEntropy", "BCEWithLogitsLoss", "KLDivLoss", "cross_entropy", "nll_loss", "binary_cross_entropy",
-    "binary_cross_entropy_with_logits", "kl_div",
+    "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogitsV2",
+    "SigmoidCrossEntropyWithLogits", "NLLLoss", "BinaryCrossEntropy", "BCEWithLogitsLoss", "KLDivLoss", "cross_entropy",
+    "nll_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div",
 ]  # fmt: skip
 
 REDUCTIONS = ("none", "mean", "sum")
@@ -100,6 +100,14 @@ class SparseSoftmaxCrossEntropyWithLogits(Primitive):
             return sparse_cross_entropy(self, logits, labels).mean()
         chosen = class_mask(self, require_image(self, "logits", logits, 2), labels)
         return (exp(log_softmax(logits)) - chosen) / len(logits)
+
+
+class SparseSoftmaxCrossEntropyWithLogitsV2(Primitive):
+    """Return each row's cross entropy with the class in `labels`, and its gradient for the logits."""
+
+    def __call__(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        chosen, logs = class_mask(self, require_image(self, "logits", logits, 2), labels), log_softmax(logits)
+        return -masked(logs, chosen).sum(1), exp(logs) - chosen
 
 
 class SigmoidCrossEntropyWithLogits(Primitive):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -117,7 +118,8 @@ def _divided(sums: Array, size: Shape, window: Window, divisor: Divisor) -> Arra
             covered = np.minimum(starts + window.size[axis], size[axis] + after) - np.maximum(starts, -before)
             counts = counts[..., None] * np.maximum(covered, 1)
         counts = counts.flat[0] if counts.min() == counts.max() else counts[..., None]
-    return sums / np.asarray(counts, sums.dtype)
+    # XLA would multiply by a constant's rounded reciprocal, and the mean of equal values would not be that value.
+    return sums / jax.lax.optimization_barrier(jnp.asarray(counts, sums.dtype))
 
 
 @dataclass(eq=False, repr=False)

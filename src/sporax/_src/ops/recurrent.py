@@ -186,7 +186,10 @@ def require_shape(who: Any, name: str, x: Tensor, shape: Shape) -> Tensor:
 
 @dataclass(eq=False, repr=False)
 class LSTM(Primitive):
-    """An LSTM with all of its weights in one tensor: each direction's two matrices in turn, then the biases.
+    """An LSTM with all of its weights in one tensor, whose size tells which of MindSpore's two layouts it has.
+
+    For a CPU: every direction's input matrix, then every recurrent matrix, then one bias for each direction. For a GPU:
+    each direction's two matrices in turn, then two biases for each.
 
     The results are the output, the final hidden and cell states, and two placeholders for workspaces.
     """
@@ -219,16 +222,21 @@ class LSTM(Primitive):
     def _unpacked(self, w: Tensor, directions: int) -> list[list[Tensor]]:
         gates, count = 4 * self.hidden_size, self.num_layers * directions
         widths = [self.input_size if place < directions else directions * self.hidden_size for place in range(count)]
-        lengths = [gates * n for width in widths for n in (width, self.hidden_size)]
-        # MindSpore's CPU kernel has one bias for each direction, and its GPU kernel two.
-        sizes = {sum(lengths) + n * count * gates: n for n in ((1, 2) if self.has_bias else (0,))}
+        matrices = [*enumerate(widths), *enumerate([self.hidden_size] * count)]
+        total = gates * sum(width for _, width in matrices)
+        sizes = {total + n * count * gates: n for n in ((1, 2) if self.has_bias else (0,))}
         if w.size not in sizes:
             raise ValueError(f"LSTM needs 'w' to hold {' or '.join(map(str, sizes))} values, but got shape {w.shape}.")
         each = sizes[w.size]
-        pieces = apply(Cut(0), w.reshape(-1), (*lengths, *[gates] * (each * count)))
-        matrices, biases = [piece.reshape(gates, -1) for piece in pieces[: 2 * count]], pieces[2 * count :]
-        padding = [zeros(gates, w.dtype)] * (each == 1)
-        return [[*matrices[2 * n : 2 * n + 2], *biases[each * n : each * n + each], *padding] for n in range(count)]
+        if each == 2:
+            matrices.sort(key=lambda matrix: matrix[0])
+        pieces = apply(Cut(0), w.reshape(-1), (*[gates * width for _, width in matrices], *[gates] * (each * count)))
+        rows: list[list[Tensor]] = [[] for _ in range(count)]
+        for (place, width), piece in zip(matrices, pieces, strict=False):
+            rows[place].append(piece.reshape(gates, width))
+        for number, bias in enumerate(pieces[2 * count :]):
+            rows[number // each] += [bias] if each == 2 else [bias, zeros_like(bias)]
+        return rows
 
 
 def _require_defaults(op: Primitive, **defaults: Any) -> None:
