@@ -30,6 +30,7 @@ class Parameter(Tensor):
 
     _is_parameter = True
     comm_fusion = 0
+    cache_enable = False  # programs ask whether a parameter server holds the values, before they save them
 
     def __init__(
         self,
