@@ -13,9 +13,11 @@ from sporax import (
     ops,
     parallel,
     profiler,
+    runtime,
     train,
 )
 from sporax._src import backend as _backend
+from sporax._src.compat.hints import lazy_inline, run_check, set_ps_context
 from sporax._src.compat.imports import alias_mindspore
 from sporax._src.compat.imports import install_paths as _install_paths
 from sporax._src.compiler.explain import explain

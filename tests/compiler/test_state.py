@@ -107,6 +107,13 @@ def test_memory_is_reused_only_when_nobody_has_seen_it(graph_mode):
     assert array.is_deleted()
 
 
+def test_declared_dynamic_inputs_take_any_length(mode):
+    net = nn.Dense(2, 1)
+    net.set_inputs(Tensor(shape=[None, ms.Symbol(max=2)], dtype=ms.float32))
+    net.compile(*net.get_inputs())
+    assert [net(ops.ones((rows, 2))).shape for rows in (1, 3)] == [(1, 1), (3, 1)]
+
+
 def test_a_write_to_an_argument_reaches_the_caller(mode):
     class Fill(nn.Cell):
         def construct(self, x):

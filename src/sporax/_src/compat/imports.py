@@ -16,6 +16,7 @@ from typing import Any
 
 from sporax._src.compat.paths import EXTRA_NAMES, MODULES
 from sporax._src.core.errors import suggestion
+from sporax._src.version import MINDSPORE_VERSION
 
 
 class _Forwarding(types.ModuleType):
@@ -111,5 +112,6 @@ def alias_mindspore() -> None:
     """Make `import mindspore` give Sporax in this process, as `sporax run` does."""
     if sys.modules.get("mindspore", sys.modules["sporax"]) is not sys.modules["sporax"]:
         raise RuntimeError("alias_mindspore must be called before the real MindSpore is imported.")
+    vars(sys.modules["sporax"])["__version__"] = MINDSPORE_VERSION  # programs choose their spellings by it
     if not any(isinstance(finder, _AliasFinder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _AliasFinder())

@@ -2,6 +2,8 @@
 
 # Each path under `mindspore`, and the modules of ours whose names it offers.
 MODULES: dict[str, str | tuple[str, ...]] = {
+    "_checkparam": "sporax._src.compat.checkparam",
+    "_extends": (),
     "boost": (),
     "boost.grad_accumulation": "sporax.boost",
     "common.api": "sporax",
@@ -130,16 +132,19 @@ MODULES: dict[str, str | tuple[str, ...]] = {
     "train.metrics.metric": "sporax.train.metrics",
     "train.model": "sporax.train",
     "train.serialization": "sporax.train",
+    "train.serialization.context": "sporax.context",
     "train.summary": "sporax.train",
     "train.summary.summary_record": "sporax.train",
     "train.train_thor": "sporax.train",
     "train.train_thor.convert_utils": "sporax.train",
     "train.train_thor.dataset_helper": "sporax.train",
+    "version": (),
 }
 
 # Private names that programs import, by the path that has them.
 EXTRA_NAMES: dict[str, dict[str, str]] = {
     "": {"_no_grad": "sporax._src.transforms.no_grad:NoGrad"},
+    "_extends": {"cell_attr_register": "sporax:lazy_inline"},
     "boost": {"GradientAccumulation": "sporax._src.nn.wrappers.reducers:GradientAccumulation"},
     "boost.grad_accumulation": {
         "gradient_accumulation_op": "sporax._src.nn.wrappers.reducers:accumulate_gradient",
@@ -154,6 +159,7 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
         "_assignment": "sporax._src.core.initializer:assign_array",
         "_calculate_correct_fan": "sporax._src.core.initializer:fan_of",
         "_calculate_fan_in_and_fan_out": "sporax._src.core.initializer:fan_in_and_out",
+        "_register": "sporax._src.core.initializer:register",
         "_calculate_gain": "sporax._src.core.initializer:gain_of",
     },
     "dataset.transforms.py_transforms": {"OneHotOp": "sporax.dataset.transforms:OneHot"},
@@ -170,7 +176,12 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
     "nn.loss.loss": {"_Loss": "sporax.nn:LossBase", "Loss": "sporax.nn:LossBase"},
     "nn.optim.optimizer": {"opt_init_args_register": "sporax._src.nn.optim.base:opt_init_args_register"},
     "nn.wrap.cell_wrapper": {"_VirtualDatasetCell": "sporax._src.nn.wrappers.parallel:VirtualDatasetCell"},
-    "ops": {"P": "sporax.ops.operations", "F": "sporax.ops.functional", "C": "sporax.ops.composite"},
+    "ops": {
+        "P": "sporax.ops.operations",
+        "F": "sporax.ops.functional",
+        "C": "sporax.ops.composite",
+        "Tensor": "sporax:Tensor",
+    },
     "ops.operations._inner_ops": {"PsROIPooling": "sporax._src.ops.regions:PsROIPooling"},
     "parallel.nn": {"GradAccumulation": "sporax.nn:GradAccumulationCell", "Pipeline": "sporax.nn:PipelineCell"},
     "train.callback": {
@@ -182,10 +193,11 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
         "InternalCallbackParam": "sporax._src.train.callbacks.base:CallbackParams",
         "_handle_loss": "sporax._src.train.callbacks.base:mean_loss",
     },
+    "version": {"__version__": "sporax._src.version:MINDSPORE_VERSION"},
     "train.model": {"ParallelMode": "sporax:ParallelMode"},
     "train.serialization": {
         "Tensor": "sporax:Tensor",
         "_update_param": "sporax._src.train.checkpoints.matching:update_parameter",
-        "context": "sporax.context",
+        "Validator": "sporax._src.compat.checkparam",
     },
 }

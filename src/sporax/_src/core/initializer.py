@@ -6,6 +6,7 @@ import copy
 import functools
 import math
 import numbers
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -179,7 +180,7 @@ class _He(Initializer):
         self.mode = require_choice(self, "mode", mode.lower(), ("fan_in", "fan_out"))
 
     def _deviation(self, shape: Shape) -> float:
-        fan = fan_in_and_out(shape)[self.mode == "fan_out"]
+        fan = fan_of(shape, self.mode)
         return gain_of(self.nonlinearity, self.negative_slope) / math.sqrt(fan)
 
 
@@ -271,6 +272,16 @@ class Sparse(Initializer):
 _BY_NAME: dict[str, type[Initializer]] = {"zeros": Zero, "ones": One} | {
     name.lower(): globals()[name] for name in __all__ if name.lower() != "initializer"
 }
+
+
+def register(*aliases: str) -> Callable[[type[Initializer]], type[Initializer]]:
+    """Return a class decorator that lets an initializer be asked for by its name or by an alias."""
+
+    def add(kind: type[Initializer]) -> type[Initializer]:
+        _BY_NAME.update({name.lower().replace("_", ""): kind for name in (kind.__name__, *aliases)})
+        return kind
+
+    return add
 
 
 def _as_initializer(init: Any) -> Initializer:

@@ -20,7 +20,14 @@ from sporax._src.core.state import state
 from sporax._src.core.storage import Lazy, Shared
 from sporax._src.core.views import View
 
-__all__ = ["Tensor", "tensor", "from_numpy"]
+__all__ = ["Tensor", "tensor", "from_numpy", "Symbol"]
+
+
+class Symbol:
+    """A dynamic length in the `shape` of a Tensor for `Cell.set_inputs`, like None. Its bounds are only hints."""
+
+    def __init__(self, max: int = 0, min: int = 1, divisor: int = 1, remainder: int = 0, unique: bool = False) -> None:
+        self.max, self.min, self.divisor, self.remainder, self.unique = max, min, divisor, remainder, unique
 
 
 class Tensor(Handle, MathMethods, ArrayMethods):
@@ -197,7 +204,9 @@ def _show(array: np.ndarray) -> str:
 
 
 def _unfilled(shape: Any, dtype: dtypes.DType, init: Any) -> tuple[Any, Initializer | None]:
-    if init is None and isinstance(shape, list | tuple) and None in shape:
+    if isinstance(shape, list | tuple):
+        shape = [None if isinstance(length, Symbol) else length for length in shape]
+    if init is None and isinstance(shape, list) and None in shape:
         return Value(None, tuple(shape), dtype), None  # describes an input with dynamic axes; see `Cell.set_inputs`
     filled = initializer("zeros" if init is None else init, shape, dtype)
     return filled._storage, filled.init

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from sporax._src.core import tree
-from sporax._src.core.checks import broadcast_shapes, describe, require_number, require_tensor
+from sporax._src.core.checks import describe, require_number, require_tensor
 from sporax._src.core.handle import as_tensor, is_tensor
-from sporax._src.core.primitive import Primitive
-from sporax._src.core.promotion import promote
 from sporax._src.ops.arithmetic import maximum, minimum
-from sporax._src.ops.comparison import where
-from sporax._src.ops.creation import zeros_like
 from sporax._src.ops.elementary import sqrt
 from sporax._src.ops.faults import fail_if
 from sporax._src.ops.floats import isfinite
 from sporax._src.ops.joining import stack
-from sporax._src.ops.reduction import sum_to
 from sporax._src.ops.updates import widened
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
 
-__all__ = ["clip_by_norm", "clip_by_global_norm", "MaximumGrad", "MinimumGrad"]
+__all__ = ["clip_by_norm", "clip_by_global_norm"]
 
 
 def _tensors(who: str, x: Any) -> Sequence[Tensor]:
@@ -64,28 +58,3 @@ def clip_by_norm(x: Any, max_norm: float, norm_type: float = 2.0, error_if_nonfi
     if error_if_nonfinite:
         fail_if(~isfinite(norm), RuntimeError("clip_by_norm needs a finite norm, but got an infinity or a NaN."))
     return _scaled(x, minimum(limit / (norm + 1e-6), 1))
-
-
-@dataclass(eq=False, repr=False)
-class MaximumGrad(Primitive):
-    """Return the gradients of both inputs of `Maximum`. A tie gives half to each."""
-
-    grad_x: bool = True
-    grad_y: bool = True
-    _larger_wins: ClassVar[bool] = True
-
-    def __call__(self, x: Tensor, y: Tensor, grads: Tensor) -> tuple[Tensor, Tensor]:
-        a, b = promote(self, require_tensor(self, "x", x), require_tensor(self, "y", y))
-        broadcast_shapes(self, a.shape, b.shape, require_tensor(self, "grads", grads).shape)
-        share = where(a == b, as_tensor(grads / 2, grads.dtype), 0)
-        x_wins, y_wins = (a > b, b > a) if self._larger_wins else (a < b, b < a)
-        return (
-            sum_to(where(x_wins, grads, share), x.shape) if self.grad_x else zeros_like(x),
-            sum_to(where(y_wins, grads, share), y.shape) if self.grad_y else zeros_like(y),
-        )
-
-
-class MinimumGrad(MaximumGrad):
-    """Return the gradients of both inputs of `Minimum`. A tie gives half to each."""
-
-    _larger_wins = False
