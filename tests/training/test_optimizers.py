@@ -97,6 +97,7 @@ def test_groups_have_their_own_rates_decays_and_order():
     optimizer((f32([3]), f32([2]), f32([1])))
     assert_tree((a, b, c), ([0.5], [0.7], [0.6]))
     assert_tree(optimizer.get_lr(), (0.1, 0.1, 0.25))
+    assert_tree(tuple(optimizer.get_lr_parameter([a, b])), ([0.5, 0.25], 0.1))
     assert optimizer.decay_flags == (True, True, False)
 
 

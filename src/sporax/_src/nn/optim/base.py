@@ -109,7 +109,7 @@ class Optimizer(Cell):
             return rate
         if isinstance(rate, Iterable) and not isinstance(rate, Tensor | np.ndarray | str):
             rate = [float(x) for x in rate]
-        elif not isinstance(rate, Tensor | np.ndarray):
+        elif not (isinstance(rate, Tensor) or (isinstance(rate, np.ndarray) and rate.ndim)):
             rate = require_non_negative(self, "learning_rate", rate)
         rate = scalar(rate)
         if rate.ndim > 1 or not rate.size:
@@ -184,7 +184,8 @@ class Optimizer(Cell):
         places = {weight: place for place, weight in enumerate(self.parameters)}
         if require_type(self, "param", param, Parameter, list) not in places:
             raise ValueError(f"{self.cls_name} does not update the Parameter '{param.name}'.")
-        return self.learning_rate[places[param]] if self.is_group_lr else self.learning_rate
+        rate = self.learning_rate[places[param]] if self.is_group_lr else self.learning_rate
+        return rate.learning_rate if isinstance(rate, _ListedRates | _ConstantRate) else rate
 
     def _decay_of(self, place: int) -> Any:
         """Return one parameter's decay for the coming step: a tensor, or the number 0 if there is none."""
