@@ -92,7 +92,7 @@ class Staged:
             known.update(zip(stage.outputs, stage([known.get(x, x.data) for x in stage.inputs]), strict=True))
             for x in stage.last_reads:
                 known.pop(x, None)
-        outputs = [known.get(x, x.data) for x in self._graph.outputs]
+        outputs: list[Array] = [known.get(x, x.data) for x in self._graph.outputs]
         if self._can_fail and outputs[-1][0]:
             outputs[: self._state_count] = state
         # A later step may donate a Parameter's array, so nothing else may hold it.

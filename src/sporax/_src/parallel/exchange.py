@@ -16,7 +16,7 @@ from sporax._src.backend import cluster
 from sporax._src.core.ir import Array
 
 _AXIS = "ranks"
-_COMBINE = {"sum": jnp.sum, "max": jnp.max, "min": jnp.min, "prod": jnp.prod}
+_COMBINE: dict[str, Callable[..., Array]] = {"sum": jnp.sum, "max": jnp.max, "min": jnp.min, "prod": jnp.prod}
 
 
 def all_reduce(x: Array, op: str) -> Array:
