@@ -166,3 +166,35 @@ def test_distributions_agree_with_scipy():
 def test_bad_arguments_are_refused(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+def test_the_thin_layers_and_early_operators_give_their_functions_results():
+    x, volume, rows = draw(1, 2, 2, 4), draw(1, 1, 2, 2, 4), draw(3, 3)
+    ones, zeros = ops.ones(2), ops.zeros(2)
+    statistics = ms.Parameter(zeros), ms.Parameter(ones)
+    identity = ops.affine_grid(Tensor([[[1.0, 0, 0], [0, 1, 0]]]), x.shape)
+    normal = (x - x.mean((0, 2, 3), keepdims=True)) / np.sqrt(x.var((0, 2, 3), keepdims=True) + 1e-5)
+    pairs = [
+        (lambda: ops.FusedBatchNorm()(Tensor(x), ones, zeros, *statistics)[0], normal),
+        (lambda: ops.grid_sample(Tensor(x), identity, "bicubic", "border"), x),
+        (lambda: ops.UpsampleNearest3D()(Tensor(volume), None, (1.0, 2.0, 1.0)), volume.repeat(2, 3)),
+        (lambda: ops.UpsampleTrilinear3D()(Tensor(volume), (1, 1, 4)), volume.mean((2, 3), keepdims=True)),
+        (lambda: ops.ResizeLinear1D()(Tensor(x[0]), (2,)), x[0][..., ::3]),
+        (lambda: ops.MaxPool3DWithArgmax((2, 2, 4), 1, 0)(Tensor(volume))[1].reshape(()), volume.argmax()),
+        (lambda: nn.AdaptiveMaxPool3d((1, None, 1))(Tensor(volume)), volume.max((2, 4), keepdims=True)),
+        (lambda: nn.ReplicationPad1d((1, 0))(Tensor(rows)), rows[:, [0, 0, 1, 2]]),
+        (lambda: nn.ImageGradients()(Tensor(x))[1], np.diff(x, append=x[..., -1:])),
+        (lambda: nn.Unflatten(3, (2, 2))(Tensor(x)), x.reshape(1, 2, 2, 2, 2)),
+        (lambda: nn.MatMul(True)(Tensor(rows), Tensor(rows)), rows.T @ rows),
+        (lambda: nn.MatrixDiag()(nn.MatrixDiagPart()(Tensor(rows))), rows * np.eye(3)),
+        (lambda: nn.Roll(1, 0)(Tensor(rows)), np.roll(rows, 1, 0)),
+        (lambda: nn.ReduceLogSumExp(1)(Tensor(rows)), np.log(np.exp(rows).sum(1))),
+        (lambda: nn.OneHot(depth=3)(nn.Range(3)()), np.eye(3)),
+        (
+            lambda: nn.TripletMarginWithDistanceLoss(margin=2.0)(Tensor(rows), Tensor(rows), Tensor(rows + 1)),
+            2 - 3**0.5,
+        ),
+        (lambda: nn.CTCLoss()(ops.log(Tensor([[0.5, 0.5]] * 2)), Tensor([1]), 2, 1), -np.log(0.75)),
+    ]
+    for got, (_, want) in zip(ms.jit(lambda: [make() for make, _ in pairs])(), pairs, strict=True):
+        assert_close(got, want, 1e-4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -149,7 +150,7 @@ def _resized(
     size = as_ints(who, "size", size, rank, at_least=1)
     if 0 in x.shape[2:]:
         raise ValueError(f"{name_of(who)} needs an input with no empty spatial axis, but got shape {x.shape}.")
-    axes = zip(x.shape[2:], size, scales or [None] * rank, strict=True)
+    axes = zip(x.shape[2:], size, scales or itertools.repeat(None), strict=False)
     return apply(Resize(), x, tuple([AxisMap(old, new, method, alignment, scale) for old, new, scale in axes]))
 
 

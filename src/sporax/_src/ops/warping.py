@@ -44,7 +44,7 @@ def _linear_taps(places: Array) -> list[Tap]:
 
 def _sampled(x: Array, taps: Sequence[Sequence[Tap]]) -> Array:
     """Return weighted sums of the (batch, channels, ...) `x`, which is zero outside, from each axis's taps."""
-    size, total = x.shape[2:], 0
+    size, total = x.shape[2:], jnp.zeros((), x.dtype)
     rows = x.reshape(*x.shape[:2], -1).mT  # so that one lookup fetches all channels
     for corner in itertools.product(*taps):
         flat, weight, inside = 0, 1, True
@@ -53,7 +53,7 @@ def _sampled(x: Array, taps: Sequence[Sequence[Tap]]) -> Array:
             inside = inside & (places >= 0) & (places < length)
         values = jax.vmap(lambda image, at: image[at])(rows, jnp.where(inside, flat, 0))
         total = total + jnp.where(jnp.expand_dims(inside, -1), values, 0) * jnp.expand_dims(weight, -1)
-    return jnp.moveaxis(jnp.asarray(total), -1, 1)
+    return jnp.moveaxis(total, -1, 1)
 
 
 @dataclass(eq=False, repr=False)

@@ -78,7 +78,7 @@ class _Conv(Cell):
         return {name: getattr(self, name) for name in names} | {"pad": self.padding}
 
     def _biased(self, x: Tensor) -> Tensor:
-        return self.bias_add(x, self.bias) if self.has_bias else x
+        return self.bias_add(x, bias) if self.has_bias and (bias := self.bias) is not None else x
 
     def extend_repr(self) -> str:
         names = ("kernel_size", "stride", "pad_mode", "padding", "dilation", "group", "has_bias", "format")

@@ -65,8 +65,8 @@ class Dense(Cell):
                 f"{weight.shape}, but got shape {x.shape}."
             )
         out = self.matmul(as_rows(x), weight)
-        if self.has_bias:
-            out = self.bias_add(out, self.bias)
+        if self.has_bias and (bias := self.bias) is not None:
+            out = self.bias_add(out, bias)
         if x.ndim != 2:
             out = out.reshape(*x.shape[:-1], out.shape[1])
         return self.activation(out) if self.activation_flag else out
