@@ -196,5 +196,6 @@ def test_the_thin_layers_and_early_operators_give_their_functions_results():
         ),
         (lambda: nn.CTCLoss()(ops.log(Tensor([[0.5, 0.5]] * 2)), Tensor([1]), 2, 1), -np.log(0.75)),
     ]
-    for got, (_, want) in zip(ms.jit(lambda: [make() for make, _ in pairs])(), pairs, strict=True):
+    makers, expected = zip(*pairs, strict=True)
+    for got, want in zip(ms.jit(lambda: [make() for make in makers])(), expected, strict=True):
         assert_close(got, want, 1e-4)
