@@ -211,3 +211,23 @@ def test_parameters_that_share_a_name_both_survive():
     ms.save_checkpoint(pair(1, 2), "x")
     ms.load_checkpoint("x.ckpt", net := pair(0, 0))
     assert_tree((net.a.weight, net.b.weight), ([[1]], [[2]]))
+
+
+# Encoded with MindSpore's schema: on a grid of 2 x 2 devices, the first axis splits the columns of 'w'.
+STRATEGY = bytes.fromhex("08001a200a0177121b0a0408020802120d08ffffffffffffffffff010801280030003800")
+
+
+def test_slices_are_joined_by_their_strategy():
+    Path("strategy.ckpt").write_bytes(STRATEGY)
+    slices = [Parameter(f32([[x], [-x]]), "w") for x in (1, 1, 2, 2)]
+    assert_tree(ms.merge_sliced_parameter(slices, ms.build_searched_strategy("strategy.ckpt")), [[1, 2], [-1, -2]])
+    assert_tree(ms.merge_sliced_parameter(slices[1:3]), [[1], [-1], [2], [-2]])
+
+
+@settings(max_examples=100)
+@given(at=st.integers(0, len(STRATEGY)), added=st.binary(max_size=3))
+def test_a_mutated_strategy_gives_a_clear_error_or_the_given_numbers(at, added):
+    Path("strategy.ckpt").write_bytes(STRATEGY[:at] + added + STRATEGY[at + 1 :])
+    with contextlib.suppress(ValueError, KeyError, NotImplementedError):
+        strategy = ms.build_searched_strategy("strategy.ckpt")
+        assert set(ms.merge_sliced_parameter([Parameter(f32([[7]]), "w")] * 4, strategy).asnumpy().flat) == {7}

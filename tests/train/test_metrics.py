@@ -26,6 +26,7 @@ RECORDED = [
     (train.ConfusionMatrix(3), (X, Y), [[0, 0, 1], [1, 2, 0], [0, 0, 0]]),
     (train.ConfusionMatrix(2, "target"), ([1, 0, 1, 0], Y), [[1, 0], [1 / 3, 2 / 3]]),
     (train.ConfusionMatrix(2), ([0.7, 0.2, 0.4, 0.9], Y), [[1, 0], [1, 2]]),
+    (train.ConfusionMatrixMetric(False, "ppv"), ((X > 0.25) * 1, np.eye(3)[Y]), [0.6]),
     (train.ROC(), (X[:, 0], Y), [[0, 0, 1, 1, 1], [0, 1 / 3, 1 / 3, 2 / 3, 1], [1.9, 0.9, 0.3, 0.2, 0.1]]),
     (train.MeanSurfaceDistance(True), (A, B, 0), 0.73570226),
     (train.RootMeanSquareDistance(True), (A, B, 0), 0.91287093),

@@ -10,6 +10,7 @@ from sporax._src.train.callbacks.recovery import *
 from sporax._src.train.callbacks.steering import *
 from sporax._src.train.checkpoints.background import *
 from sporax._src.train.checkpoints.matching import *
+from sporax._src.train.checkpoints.slices import *
 from sporax._src.train.checkpoints.store import *
 from sporax._src.train.export.exporting import *
 from sporax._src.train.export.mindir import load

@@ -76,6 +76,11 @@ class DatasetHelper:
     def __iter__(self) -> Iterator[list[Any]]:
         return itertools.islice(self._endless, self._sink_size) if self._sink_size else self._one_pass()
 
+    def continue_send(self) -> None:
+        """Do nothing: there is no queue on a device to start or stop."""
+
+    stop_send = continue_send
+
     def release(self) -> None:
         """Stop reading ahead."""
         if self._iterator is not None:

@@ -27,23 +27,15 @@ _CELL = "cell:"  # marks our spans among XLA's
 _NOT_OURS = re.compile(r"\w+\(.*\)|while|body|cond|closed_call|branch_\d+_fun")  # scopes that JAX adds
 
 
-def _at(message: Any, *numbers: int) -> list[Any]:
-    """Return the values at a path of field numbers."""
-    found = [message]
-    for wanted in numbers:
-        found = [value for part in found for number, value in wire.fields(part) if number == wanted]
-    return found
-
-
 def _programs(space: memoryview) -> Iterator[dict[str, str]]:
     """Yield the scope of each instruction of each program. The numbers are from XLA's xplane.proto and hlo.proto."""
-    for plane in _at(space, 1):
-        for program in _at(plane, 4, 2) if _at(plane, 2) == [b"/host:metadata"] else ():
-            yield {_text(step, 1): _scope(_text(step, 7, 2)) for step in _at(program, 5, 6, 1, 3, 2)}
+    for plane in wire.values_at(space, 1):
+        for program in wire.values_at(plane, 4, 2) if wire.values_at(plane, 2) == [b"/host:metadata"] else ():
+            yield {_text(step, 1): _scope(_text(step, 7, 2)) for step in wire.values_at(program, 5, 6, 1, 3, 2)}
 
 
 def _text(message: Any, *numbers: int) -> str:
-    return b"".join(_at(message, *numbers)).decode()
+    return b"".join(wire.values_at(message, *numbers)).decode()
 
 
 def _scope(op_name: str) -> str:

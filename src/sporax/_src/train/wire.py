@@ -67,6 +67,14 @@ def fields(message: memoryview) -> Iterator[tuple[int, Any]]:
             position += value
 
 
+def values_at(message: Any, *numbers: int) -> list[Any]:
+    """Return the values at a path of field numbers."""
+    found = [message]
+    for wanted in numbers:
+        found = [value for part in found for number, value in fields(part) if number == wanted]
+    return found
+
+
 def grouped(message: Any, kinds: dict[int, type]) -> dict[int, list[Any]]:
     """Return the values of each field of `kinds`, which says whether they are `int` or `memoryview`."""
     found: dict[int, list[Any]] = {number: [] for number in kinds}

@@ -26,7 +26,7 @@ __all__ = [
 def scores_and_labels(metric: Metric, inputs: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return a row of scores and a class for each sample. The labels may be one-hot, or a column."""
     scores, labels = predicted_and_true(metric, inputs)
-    if scores.ndim > 1 and labels.shape == scores.shape and scores.shape[1] > 1:
+    if labels.ndim == scores.ndim > 1 and labels.shape[1] > 1:
         labels = labels.argmax(1)
     expected = scores.shape[:1] + scores.shape[2:]
     if scores.ndim < 2 or labels.shape not in (expected, (*expected[:1], 1, *expected[1:])):

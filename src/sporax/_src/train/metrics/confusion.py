@@ -102,6 +102,7 @@ class ConfusionMatrixMetric(Metric):
 
     The counts of all samples and channels are pooled. With `calculation_method`, each has its own rate instead, and
     `decrease` says how those are combined. A rate that is undefined counts as missing, or as 0 in the result.
+    As in MindSpore, and against its name, it is `skip_channel=False` that leaves out the first channel.
     """
 
     def __init__(
@@ -131,7 +132,7 @@ class ConfusionMatrixMetric(Metric):
         require_same_shape(self, y_pred, y)
         if not np.isin([y_pred, y], (0, 1)).all():
             raise ValueError("ConfusionMatrixMetric needs 'y_pred' and 'y' to hold only 0 and 1.")
-        first = int(self.skip_channel and y.shape[1] > 1)
+        first = int(not self.skip_channel and y.shape[1] > 1)
         said, true = (x.reshape(*x.shape[:2], -1)[:, first:] == 1 for x in (y_pred, y))
         self._counts.append(np.sum([said & true, said & ~true, ~said & ~true, ~said & true], -1, np.float64))
 

@@ -64,7 +64,6 @@ class SummaryCollector(Callback):
         self._recorded_step = 0
 
     def __enter__(self) -> Self:
-        # A new file for each run; an evaluation inside a training run gets one too, and leaves the other open.
         self._record = SummaryRecord(self._summary_dir, **self._options)  # type: ignore[arg-type]
         return self
 
