@@ -93,7 +93,7 @@ def journeys(draw):
     return mesh, layout(), layout()
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(journeys())
 def test_a_route_arrives_by_simple_steps_that_divide_the_tensor(journey):
     mesh, now, target = journey

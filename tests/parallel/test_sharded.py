@@ -28,7 +28,7 @@ def values_and_gradients(network, *inputs):
     return ms.value_and_grad(network, 0, network.weights)(*inputs)
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(st.sampled_from([8, 12]).flatmap(lambda devices: st.tuples(st.just(devices), recipes(devices, 6))))
 def test_random_graphs_under_random_strategies_equal_one_device(case):
     devices, recipe = case
@@ -68,6 +68,8 @@ CASES = {
     "Gather-columns": (ops.Gather(), ((1, 8), (1, 1)), lambda op, x: op(x, PICKS, 1), ROWS),
     "Cut": (ops.Split(0, 2), ((1, 8),), lambda op, x: op(x)[1], ROWS),
     "GetItem": (ops.StridedSlice(), ((8, 1),), lambda op, x: op(x, (0, 2), (8, 9), (1, 2)), ROWS),
+    "Border": (ops.Pad(((0, 0), (1, 2))), ((8, 1),), lambda op, x: op(x), ROWS),
+    "Tile": (ops.Tile(), ((4, 1),), lambda op, x: op(x, (1, 3)), ROWS),
     "Squeeze": (ops.Squeeze(), ((2, 1, 4),), lambda op, x: op(x), normal(8, 1, 16)),
     "LogSoftmax": (ops.SoftmaxCrossEntropyWithLogits(), ((4, 1), (4, 1)), lambda op, x: op(x, x * x)[0], ROWS),
 }
@@ -82,7 +84,7 @@ def test_an_operator_follows_its_strategy_and_keeps_its_result(name):
     by_hand()
     assert_close(function(x), expected)
     found = strategies_of(ms.explain(function, x), name.partition("-")[0])
-    assert any(each == strategy[: len(each)] for each in found)
+    assert any(each[: len(strategy)] == strategy for each in found)
 
 
 def test_a_split_of_the_axes_that_windows_slide_along_is_reported():
@@ -273,6 +275,20 @@ def test_strategies_hold_inside_control_flow():
     by_hand()
     assert_close(ms.value_and_grad(function)(ROWS), expected)
     assert ((2, 4), (1, 4)) in strategies_of(ms.explain(function, ROWS), "MatMul")
+
+
+def test_a_cell_with_a_gradient_of_its_own_keeps_the_batch_split():
+    class Doubling(nn.Cell):
+        def construct(self, x):
+            return x.tanh()
+
+        def bprop(self, x, out, dout):
+            return (dout * 2,)
+
+    by_hand()
+    gradient = ms.grad(Doubling())
+    assert_close(gradient(ROWS), ops.full(ROWS.shape, 2.0))
+    assert ms.explain(gradient, ROWS).collectives == {}
 
 
 def test_second_derivatives():

@@ -38,8 +38,10 @@ class Uncapturable(BaseException):
 
 def is_internal(frame: FrameType) -> bool:
     """Tell whether a frame belongs to Sporax or to what runs beneath it."""
+    if frame.f_code.co_filename.startswith(_PACKAGE):
+        return True
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return frame.f_code.co_filename.startswith(_PACKAGE) or package in _HIDDEN_PACKAGES or package == "sporax"
+    return package in _HIDDEN_PACKAGES or package == "sporax"
 
 
 def user_location() -> tuple[str, int]:

@@ -22,9 +22,10 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.contents import static
 from sporax._src.core.dispatch import apply
-from sporax._src.core.ir import Array
+from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import convert
+from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.indexing import GetItem, spread
 from sporax._src.ops.python_values import require_scalar
 
@@ -59,6 +60,10 @@ class Border(Primitive):
 
     def kernel(self, x: Array, value: Array, widths: Widths) -> Array:
         return namespace(x).pad(x, widths, constant_values=value) if widths else x
+
+    def dimension_signature(self, x: Value, value: Value, widths: Widths) -> Signature:
+        others = dims(len(x.shape), tuple([axis for axis, edges in enumerate(widths) if any(edges)]))
+        return Signature((others, ()), (others,))
 
     def vjp(self, x: Tensor, value: Tensor, widths: Widths, out: Tensor, dout: Tensor) -> tuple[Gradient, ...]:
         inner = _cropped(dout, widths)

@@ -18,8 +18,9 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import constant
-from sporax._src.core.ir import Array
+from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier
+from sporax._src.core.signatures import Signature
 from sporax._src.ops.gather import gather
 from sporax._src.ops.keywords import either_spelling
 from sporax._src.ops.shape import broadcast_to, expand_dims, ravel, reshape
@@ -44,6 +45,10 @@ class Tile(Primitive):
 
     def kernel(self, x: Array, counts: tuple[int, ...]) -> Array:
         return namespace(x).tile(x, counts)
+
+    def dimension_signature(self, x: Value, counts: tuple[int, ...]) -> Signature:
+        others = tuple([axis if 1 in pair else None for axis, pair in enumerate(zip(counts, x.shape, strict=True))])
+        return Signature((others,), (others,))
 
     def vjp(self, x: Tensor, counts: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         copies = reshape(dout, [length for pair in zip(counts, x.shape, strict=True) for length in pair])

@@ -31,6 +31,8 @@ ul {{ padding-left: 18px }}
 .graph {{ width: 100%; white-space: nowrap; font-size: 13px }}
 .graph td {{ height: {_HEIGHT}px; line-height: 1 }}
 .graph td:first-child {{ width: 1px }}
+.long {{ width: 100%; min-width: 200px; max-width: 0; overflow: hidden; text-overflow: ellipsis }}
+.totals td:first-child {{ white-space: nowrap }}
 .folded {{ background: #f2f4f9 }}
 svg {{ display: block }}
 path {{ fill: none; stroke: #8791a5; stroke-width: 1.5 }}
@@ -73,7 +75,7 @@ def _graph(plan: Plan) -> Iterator[str]:
     width = _x(max((row.lane for row in rows), default=0) + 1)
     seconds = {row: sum(map(plan.seconds_of, row.nodes)) for row in rows}
     longest = max(seconds.values(), default=0) or 1
-    yield '<table class="graph"><tr><th><th>Operator<th>Cell<th>Strategy<th>Collectives, each time<th>Time, in all'
+    yield '<table class="graph"><tr><th><th>Operator<th>Cell<th>Strategy<th>Time, in all<th>Collectives, each time'
     for row in rows:
         node, step = row.nodes[0], plan.steps[row.nodes[0]]
         if row.opens_fold:
@@ -81,12 +83,14 @@ def _graph(plan: Plan) -> Iterator[str]:
             yield f'<tr class="folded">{lanes}<th colspan="5">{escape(_fold_title(row))}'
         place = f"{os.path.basename(node.origin.file)}:{node.origin.line}" if node.origin else ""
         hint = escape(f"{step.name}{tuple(node.operands)} {place}")
+        collectives = tally(plan.transfers.get(node, ()))
         strategy = " ".join("&times;".join(map(str, counts)).join("()") for counts in step.strategy if counts)
         yield (
             f'<tr class="{_KINDS[plan.splits(node)][0]}{" folded" * (len(row.nodes) > 1)}" title="{hint}">'
             f'{_svg(width, row.passing, _junction(row))}<td><span class="chip">{escape(node.op.name)}</span>'
-            f"<td><small>{escape(_cell_of(node))}</small><td>{strategy}<td>{tally(plan.transfers.get(node, ()))}"
+            f"<td><small>{escape(_cell_of(node))}</small><td>{strategy}"
             f'<td><span class="bar" style="width:{70 * seconds[row] / longest:.0f}px"></span>{duration(seconds[row])}'
+            f'<td class="long" title="{collectives}">{collectives}'
         )
     yield "</table>"
 

@@ -65,13 +65,16 @@ def size_in_bytes(x: Value) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _operator_costs(
-    hardware: Hardware, choices: Choices, gradients: tuple[int, ...], kept: tuple[int, ...]
+    hardware: Hardware, choices: Choices, gradients: tuple[int, ...], weights: tuple[int, ...], kept: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     work = choices.work
     seconds = costs.computing(hardware, choices, len(gradients))
     for tensor in (*gradients, *range(len(work.signature.inputs), len(work.shapes))):
         seconds = seconds + hardware.collective(ALL_REDUCE, *costs.partial_sums(choices, tensor))
-    return seconds, sum((work.sizes[i] / choices.tensors[i].parts for i in kept), np.zeros_like(seconds))
+    memory = sum((work.sizes[i] / choices.tensors[i].parts for i in kept), np.zeros_like(seconds))
+    for size, terms in (costs.partial_sums(choices, tensor) for tensor in weights):
+        memory = memory + size * (terms > 1)  # a device's own term of a weight's gradient, beside the sum
+    return seconds, memory
 
 
 @functools.lru_cache(maxsize=512)
@@ -127,6 +130,7 @@ class Problem:
         guesses = dict(self._choose())
         self._kept: set[Value] = set(task.parameters)
         self._largest = max(self.choices, key=self._working_set, default=None)
+        self._blocks = {x: node.block for node in self.roles.forward for x in node.outputs}
         self._outputs = set(task.graph.outputs[task.state_count :])
         for node in self.choices:
             self._add_operator(node, guesses[node])
@@ -189,7 +193,9 @@ class Problem:
         variable = self._add_variable(node, len(choices.counts), guess)
         gradients = tuple(sorted(self.roles.gradients.get(node, ())))
         saved = self.roles.saved.get(node, set())
-        self.terms.append(Term((variable,), *_operator_costs(task.hardware, choices, gradients, self._keep(node))))
+        weights = tuple([place for place in gradients if operands[place] in task.parameters])
+        facts = gradients, weights, self._keep(node)
+        self.terms.append(Term((variable,), *_operator_costs(task.hardware, choices, *facts)))
         for place, x in enumerate(operands):
             if x in self.homes:
                 self._add_edge(x, self.homes[x], (variable, choices.tensors[place]), place in gradients, x in saved)
@@ -204,19 +210,12 @@ class Problem:
         saved = self.roles.saved.get(node, ()) if node.block is None else ()
         kept = []
         for place, x in enumerate([*node.operands, *node.outputs]):
-            enters_block = node.block is not None and x not in node.outputs and self._block_of(x) is not node.block
+            enters_block = node.block is not None and self._blocks.get(x) is not node.block
             lives = x in saved or x in self._outputs or x in self.task.data or enters_block
             if (lives and x not in self._kept and x.data is None) or (node is self._largest and x in node.outputs):
                 self._kept.add(x)
                 kept.append(place)
         return tuple(kept)
-
-    @functools.cached_property
-    def _blocks(self) -> dict[Value, object]:
-        return {x: node.block for node in self.roles.forward for x in node.outputs}
-
-    def _block_of(self, value: Value) -> object:
-        return self._blocks.get(value)
 
     def _add_edge(
         self, value: Value, source: tuple[int, Layouts], target: tuple[int, Layouts], both_ways: bool, keeps_copy: bool

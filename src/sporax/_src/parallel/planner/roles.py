@@ -72,7 +72,7 @@ class Roles:
 def _alike(nodes: Sequence[Node]) -> Iterator[tuple[Value, Value]]:
     for node in nodes:
         for inner in subgraphs(node):
-            pairs = zip([*node.operands[::-1]], inner.inputs[::-1], strict=False)
+            pairs = zip(node.operands[::-1], inner.inputs[::-1], strict=False)
             yield from ((a, b) for a, b in pairs if a.shape == b.shape)
             yield from _alike(inner.nodes)
         if node.outputs and not subgraphs(node) and (out := node.outputs[0]).shape:
