@@ -35,6 +35,10 @@ def _plain(x: Any) -> Any:
     return dtypes.dtype_to_pytype(x.dtype)() if isinstance(x, Number) else x
 
 
+def _isinstance(x: Any, kinds: Any) -> bool:
+    return isinstance(_plain(x), kinds)
+
+
 def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:
@@ -57,6 +61,10 @@ def _all(items: Iterable[Any]) -> Any:
     return found
 
 
+def _any(items: Iterable[Any]) -> Any:
+    return not_(_all(map(not_, items)))
+
+
 def _next(*args: Any) -> Any:
     if state.scope is not None and state.scope.parent is not None:
         raise Uncapturable("a tensor decides whether an iterator advances")
@@ -76,11 +84,11 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(bool): as_bool,
     id(int): _conversion(int, dtypes.int64),
     id(float): _conversion(float, dtypes.float64),
-    id(isinstance): lambda x, kinds: isinstance(_plain(x), kinds),
+    id(isinstance): _isinstance,
     id(max): _extreme(max, operator.gt),
     id(min): _extreme(min, operator.lt),
     id(all): _all,
-    id(any): lambda items: not_(_all(map(not_, items))),
+    id(any): _any,
     id(getattr): _by_name(getattr, read=True),
     id(hasattr): _by_name(hasattr, read=True),
     id(setattr): _by_name(setattr, read=False),

@@ -87,9 +87,8 @@ def find_program(function: Callable[..., Any], subject: Any, arguments: Argument
 
 def program_for(function: Any, arguments: Arguments) -> Program | Fallback:
     """Return the program that a compiled call of a Cell or a function would run."""
-    subject = (
-        function.__wrapped__ if isinstance(function, types.FunctionType) and "_is_jit" in vars(function) else function
-    )
+    is_jit = isinstance(function, types.FunctionType) and "_is_jit" in vars(function)
+    subject = function.__wrapped__ if is_jit else function
     return find_program(lambda *args, **kwargs: callee(subject)(*args, **kwargs), subject, arguments)
 
 

@@ -89,13 +89,13 @@ class While(GraphOperator):
         def step_back(saved: Sequence[Tensor], totals: Sequence[Tensor]) -> list[Tensor]:
             is_active = [place in active for place in range(len(operands))]
             found = pull_back(part(carried), inputs_with(saved), totals[: len(carried)], is_active)
-            found = or_zeros([found[place] for place in active], totals)
-            return [new if place < count else old + new for place, old, new in zip(active, totals, found, strict=True)]
+            parts = or_zeros([found[place] for place in active], totals)
+            return [new if place < count else old + new for place, old, new in zip(active, totals, parts, strict=True)]
 
-        totals = or_zeros([douts[i] if i < count else None for i in active], [operands[i] for i in active])
+        seeds = or_zeros([douts[i] if i < count else None for i in active], [operands[i] for i in active])
         first = [operands[place] for place in kept]
         totals = _fold_backward(
-            outputs[0], first, lambda saved: replay(part(kept), inputs_with(saved)), step_back, totals
+            outputs[0], first, lambda saved: replay(part(kept), inputs_with(saved)), step_back, seeds
         )
         gradients = dict(zip(active, totals, strict=True))
         return [None, *map(gradients.get, range(len(operands)))]

@@ -120,7 +120,9 @@ class Parameter(Tensor):
             self._assign(source)
         return self
 
-    assign_value = set_data
+    def assign_value(self, value: Any) -> Self:
+        """Replace the contents, as `set_data` does."""
+        return self.set_data(value)
 
     def set_dtype(self, dtype: Any) -> dtypes.DType:
         """Convert the contents to another type."""

@@ -63,7 +63,7 @@ class Model:
             raise ValueError(f"Model has no argument '{name}'.{suggestion(name, _OPTIONS)}")
         self._network = require_type(self, "network", network, Cell)
         self._loss_fn, self._optimizer = loss_fn, optimizer
-        self._loss_scale_manager = kwargs.get("loss_scale_manager")
+        self._loss_scale_manager: Any = kwargs.get("loss_scale_manager")
         self._metric_fns = get_metrics(metrics)
         self._eval_network, self._eval_indexes = eval_network, eval_indexes
         if eval_indexes is not None and not (
@@ -76,6 +76,7 @@ class Model:
             if loss_fn is None:
                 raise ValueError("Model needs 'loss_fn' or 'eval_network' to compute 'metrics', but got neither.")
             self._eval_network, self._eval_indexes = WithEvalCell(network, loss_fn, amp_level != "O0"), [0, 1, 2]
+        self._train_network: Cell
         if optimizer is not None:
             self._train_network = build_train_network(network, optimizer, loss_fn, amp_level, boost_level, **kwargs)
         elif self._loss_scale_manager is not None:

@@ -126,7 +126,8 @@ class Vmap(Transformed):
         }
         batches = {i: identity(_moved(leaves[i], axis, 0)) for i, axis in mapped.items()}
         given = {i: read(x) for i, x in batches.items()}
-        cells = list(self.__wrapped__) if type(self.__wrapped__).__name__ == "CellList" else []
+        inner: Any = self.__wrapped__
+        cells = list(inner) if type(inner).__name__ == "CellList" else []
         sizes = {len(x) for x in batches.values()} | ({len(cells)} if cells else set())
         if len(sizes) != 1:
             raise ValueError(f"vmap needs mapped axes of one length, but got the lengths {sorted(sizes)}.")

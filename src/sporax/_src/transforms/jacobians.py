@@ -175,9 +175,10 @@ class Jet(Transformed):
 
             return higher
 
+        derivatives: Callable[[Tensor], tuple[Any, ...]] = along
         for _ in range(order):
-            along = one_order_more(along)
-        return along(zeros_like(primals[0].sum()))
+            derivatives = one_order_more(derivatives)
+        return derivatives(zeros_like(primals[0].sum()))
 
 
 def _floats(who: str, name: str, tensors: Any) -> tuple[Tensor, ...]:

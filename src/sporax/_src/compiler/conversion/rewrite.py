@@ -14,7 +14,7 @@ from sporax._src.compiler.statements import BREAK, CONTINUE, RETURN
 from sporax._src.compiler.watcher import RUNTIME
 
 _FRAME = f"{RUNTIME}frame"
-_JUMPS = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
+_JUMPS: dict[type[ast.AST], int] = {ast.Continue: CONTINUE, ast.Break: BREAK, ast.Return: RETURN}
 
 _THEN = """
 BRANCH = BEGIN

@@ -87,9 +87,10 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def __init__(self, network: Any, optimizer: Any, scale_sense: Cell | Tensor | None = None) -> None:
         super().__init__(network, optimizer)
-        self.loss_scaling_manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
-        if isinstance(scale_sense, Cell):
-            scale_sense = scalar(self.loss_scaling_manager.get_loss_scale())
+        manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
+        self.loss_scaling_manager = manager
+        if manager is not None:
+            scale_sense = scalar(manager.get_loss_scale())
         self.scale_sense = Parameter(self._one_scale(scalar(1) if scale_sense is None else scale_sense), "scale_sense")
         # The rest is for subclasses.
         self.is_distributed = self.parallel_mode != ParallelMode.STAND_ALONE

@@ -204,7 +204,7 @@ class Plan:
     def seconds(self) -> float:
         """The predicted time of one call, with nothing overlapped."""
         weights = [x for x in self._problem.updated if x in self._problem.variables]
-        return math.fsum(map(self.seconds_of, [*self._problem.choices, *weights]))
+        return math.fsum([*map(self.seconds_of, self._problem.choices), *map(self.seconds_of, weights)])
 
     @property
     def collective_bytes(self) -> int:

@@ -18,7 +18,7 @@ from sporax._src.train.metrics.base import (
 
 __all__ = ["ConfusionMatrix", "ConfusionMatrixMetric"]
 
-_NORMALIZED_AXES = {"no_norm": (), "target": 1, "prediction": 0, "all": None}
+_NORMALIZED_AXES: dict[str, Any] = {"no_norm": (), "target": 1, "prediction": 0, "all": None}
 
 
 class ConfusionMatrix(Metric):
@@ -94,7 +94,7 @@ _LONG_NAMES = {
     "f1_score": "f1", "matthews_correlation_coefficient": "mcc", "fowlkes_mallows_index": "fm",
     "informedness": "bm", "bookmaker_informedness": "bm", "markedness": "mk", "deltap": "mk",
 }  # fmt: skip
-_REDUCED_AXES = {"": (0, 1), "batch": 0, "channel": 1}
+_REDUCED_AXES: dict[str, Any] = {"": (0, 1), "batch": 0, "channel": 1}
 
 
 class ConfusionMatrixMetric(Metric):
@@ -134,7 +134,7 @@ class ConfusionMatrixMetric(Metric):
             raise ValueError("ConfusionMatrixMetric needs 'y_pred' and 'y' to hold only 0 and 1.")
         first = int(not self.skip_channel and y.shape[1] > 1)
         said, true = (x.reshape(*x.shape[:2], -1)[:, first:] == 1 for x in (y_pred, y))
-        self._counts.append(np.sum([said & true, said & ~true, ~said & ~true, ~said & true], -1, np.float64))
+        self._counts.append(np.stack([said & true, said & ~true, ~said & ~true, ~said & true]).sum(-1, np.float64))
 
     def eval(self) -> np.ndarray:
         require_batches(self, self._counts)
