@@ -49,6 +49,25 @@ def test_containers():
         nn.SequentialCell([ops.ReLU()])
 
 
+def test_a_cell_added_later_is_named_as_in_mindspores_checkpoints():
+    def leaf():
+        return holder(w=Parameter(1.0))
+
+    net = holder(full=nn.CellList([leaf()]), empty=nn.CellList(), chain=nn.SequentialCell(nn.ReLU(), leaf()))
+    for container in net.cells():
+        container.append(leaf())
+    assert names(net) == ["full.0.w", "full.1.w", "0.w", "chain.1.w", "chain.2.w"]
+    net.full.insert(0, leaf())
+    net.full[1] = leaf()
+    del net.full[2]
+    assert names(net.full) == ["full.0.w", "full.1.w"]
+
+    stages = nn.CellList()
+    for _ in range(3):
+        stages.append(holder(blocks=nn.CellList([leaf()])))
+    assert names(stages) == ["0.blocks.0.w", "0.blocks.1.blocks.0.w", "0.blocks.2.blocks.0.w"]
+
+
 def test_mistakes_with_attributes_are_explained():
     class Forgetful(nn.Cell):
         def __init__(self):

@@ -15,12 +15,28 @@ __all__ = ["SequentialCell", "CellList", "CellDict"]
 
 
 class _Container(Cell):
-    def _put(self, name: str, cell: Cell) -> None:
+    def _put(self, name: str, cell: Cell, path: str = "") -> None:
         if not isinstance(cell, Cell):
             raise TypeError(f"{type(self).__name__} holds only Cells, but got {describe(cell)}.")
         self._cells[name] = cell
-        if self._auto_prefix:  # as in MindSpore, a Cell added after nesting lacks the container's own path
-            cell.update_parameters_name(f"{name}.")
+        if self._auto_prefix:
+            cell.update_parameters_name(f"{path}{name}.")
+
+    def _guessed_path(self) -> str:
+        """Return the container's own path, as far as the names of the Parameters that it already holds show it.
+
+        The guess is MindSpore's, mistakes included, because checkpoints are keyed by the names that it gives. It is
+        the first place where two Cells both have their keys, or else the last place where the first has its own.
+        """
+        names = (
+            (key, weight.name.split("."))
+            for key, cell in self._cells.items()
+            for weight in itertools.islice(cell.get_parameters(), 1)
+        )
+        (key, parts), (next_key, next_parts) = next(names, ("", [])), next(names, ("", []))
+        places = [place for place, part in enumerate(parts) if part == key] or [0]
+        end = next((place for place in places if next_parts[place : place + 1] == [next_key]), places[-1])
+        return "".join(f"{part}." for part in parts[:end])
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -36,9 +52,13 @@ class CellSequence(_Container):
         return index
 
     def _refill(self, cells: list[Cell]) -> None:
+        path = self._guessed_path()
         self._cells.clear()
+        self._add(cells, path)
+
+    def _add(self, cells: Iterable[Cell], path: str) -> None:
         for cell in cells:
-            self.append(cell)
+            self._put(next(str(n) for n in itertools.count(len(self)) if str(n) not in self._cells), cell, path)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._cells.values()))
@@ -53,7 +73,7 @@ class CellSequence(_Container):
         return part
 
     def __setitem__(self, index: int, cell: Cell) -> None:
-        self._put(list(self._cells)[self._position(index)], cell)
+        self._put(list(self._cells)[self._position(index)], cell, self._guessed_path())
 
     def __delitem__(self, index: int | slice) -> None:
         cells = list(self)
@@ -62,7 +82,7 @@ class CellSequence(_Container):
 
     def append(self, cell: Cell) -> None:
         """Add a Cell at the end."""
-        self._put(next(str(n) for n in itertools.count(len(self)) if str(n) not in self._cells), cell)
+        self._add([cell], self._guessed_path())
 
 
 class SequentialCell(CellSequence):
@@ -101,8 +121,7 @@ class CellList(CellSequence):
         """Add Cells at the end."""
         if not isinstance(cells, Iterable):
             raise TypeError(f"CellList needs a list of Cells, but got {describe(cells)}.")
-        for cell in cells:
-            self.append(cell)
+        self._add(cells, self._guessed_path())
         return self
 
     __iadd__ = extend
@@ -131,7 +150,7 @@ class CellDict(_Container):
 
     def __setitem__(self, key: str, cell: Cell) -> None:
         self._require_member_name(key)
-        self._put(key, cell)
+        self._put(key, cell, self._guessed_path())
 
     def __getitem__(self, key: str) -> Any:
         return self._cells[key]
