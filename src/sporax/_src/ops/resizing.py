@@ -275,10 +275,7 @@ def interpolate(
     mode: Any = None,
     align_corners: Any = None,
     recompute_scale_factor: Any = None,
-    *,
-    sizes: Any = None,
-    scales: Any = None,
-    coordinate_transformation_mode: str | None = None,
+    **early: Any,  # not spelled out, because libraries tell the release by looking for `sizes` in this signature
 ) -> Tensor:
     """Resize to `size` or by `scale_factor`. The modes are those of PyTorch, and "nearest" is the default.
 
@@ -287,9 +284,11 @@ def interpolate(
     who = "interpolate"
     require_image(who, "input", input, 3, 4, 5, kinds=ANY)
     if isinstance(align_corners, str):
-        return _early_interpolate(input, scale_factor, mode, align_corners, recompute_scale_factor)
-    if sizes is not None or scales is not None or coordinate_transformation_mode is not None:
-        return _early_interpolate(input, scales, sizes, coordinate_transformation_mode, mode)
+        return _early_interpolate(input, size, scale_factor, mode, align_corners, recompute_scale_factor)
+    if early:
+        if unknown := early.keys() - {"roi", "scales", "sizes", "coordinate_transformation_mode"}:
+            raise TypeError(f"interpolate got an unexpected keyword argument '{min(unknown)}'.")
+        return _early_interpolate(input, mode=mode, **early)
     method, rank = _MODES[require_choice(who, "mode", mode or "nearest", _MODES)]
     if align_corners is not None and not rank:
         raise ValueError(f"interpolate takes 'align_corners' only in the linear and cubic modes, but got {mode!r}.")
@@ -313,8 +312,15 @@ def _factors(given: Any, rank: int) -> list[float]:
     return [require_number("interpolate", "scale_factor", factor, 0, ends="()") for factor in factors]
 
 
-def _early_interpolate(x: Tensor, scales: Any, sizes: Any, alignment: str | None, mode: str | None) -> Tensor:
-    who = "interpolate"
+def _early_interpolate(
+    x: Tensor,
+    roi: Any = None,  # no mode of those releases read it
+    scales: Any = None,
+    sizes: Any = None,
+    coordinate_transformation_mode: str | None = None,
+    mode: str | None = None,
+) -> Tensor:
+    who, alignment = "interpolate", coordinate_transformation_mode
     rank = _MODES[require_choice(who, "mode", mode or "linear", ("linear", "bilinear"))][1]
     alignment = require_choice(who, "coordinate_transformation_mode", alignment or "align_corners", _ALIGNMENTS)
     if (sizes is None) == (scales is None):

@@ -38,6 +38,26 @@ def _mode_keeper(network: Cell, training: bool) -> Callable[[], None]:
     return keep
 
 
+class _SunkStep(Cell):
+    """What callbacks get as `train_network` in sink mode.
+
+    On an accelerator MindSpore wraps the step, and callbacks reach it as `train_network.network`. On a CPU it does
+    not, so every other attribute is the step's own.
+    """
+
+    def __init__(self, network: Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
+
+    def _member(self, name: str) -> Any:
+        if name == "network" or name.startswith("_"):
+            return super()._member(name)
+        return getattr(self.network, name)
+
+    def construct(self, *inputs: Any) -> Any:
+        return self.network(*inputs)
+
+
 class Model:
     """Train, evaluate and run a network.
 
@@ -134,6 +154,8 @@ class Model:
         batches = DatasetHelper(train_dataset, dataset_sink_mode, sink_size)
         params = self._params("train", batches, theirs)
         params.update(train_dataset=train_dataset, epoch_num=epoch - initial_epoch, cur_epoch_num=initial_epoch)
+        if dataset_sink_mode:
+            params.train_network = _SunkStep(self._train_network)
         if valid_dataset is not None:
             self._require_metrics()
             params.valid_dataset = valid_dataset

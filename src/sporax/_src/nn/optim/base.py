@@ -158,6 +158,9 @@ class Optimizer(Cell):
         assign(self.global_step, where(self.global_step == before, before + 1, self.global_step))
         return result
 
+    def _is_dynamic_lr_or_weight_decay(self) -> bool:  # libraries that write their own `get_lr` ask this
+        return self.dynamic_lr or self.dynamic_weight_decay
+
     def _for_this_step(self, options: Any, scale: float = 1.0) -> Any:
         """Return an option, or one for each parameter, with each schedule evaluated once."""
         if not isinstance(options, tuple | list | CellList):
@@ -236,6 +239,9 @@ class Optimizer(Cell):
 
     @target.setter
     def target(self, value: str) -> None:
+        self._set_base_target(value)
+
+    def _set_base_target(self, value: str) -> None:  # subclasses with their own `target` call this
         self._target = require_choice(
             self, "target", require_type(self, "target", value, str), ("CPU", "GPU", "Ascend")
         )
