@@ -224,6 +224,21 @@ def test_slices_are_joined_by_their_strategy():
     assert_tree(ms.merge_sliced_parameter(slices[1:3]), [[1], [-1], [2], [-2]])
 
 
+def test_the_files_of_all_ranks_load_as_one():
+    Path("strategy.ckpt").write_bytes(STRATEGY)
+    files = [f"rank{rank}.ckpt" for rank in range(4)]
+    for file, x in zip(files, (1, 1, 2, 2), strict=True):
+        ms.save_checkpoint([{"name": "w", "data": f32([[x], [-x]])}, {"name": "b", "data": f32([5])}], file)
+    net = nn.Cell()
+    net.w, net.b = Parameter(f32([[0, 0], [0, 0]])), Parameter(f32([0]))
+    ms.load_distributed_checkpoint(net, files, None, "strategy.ckpt")
+    assert_tree((net.w, net.b), ([[1, 2], [-1, -2]], [5]))
+    with pytest.raises(ValueError, match="got shapes"):
+        ms.load_distributed_checkpoint(net, files[:3], None, "strategy.ckpt")
+    with pytest.raises(ValueError, match="train_strategy_filename"):
+        ms.load_distributed_checkpoint(net, files)
+
+
 @settings(max_examples=100)
 @given(at=st.integers(0, len(STRATEGY)), added=st.binary(max_size=3))
 def test_a_mutated_strategy_gives_a_clear_error_or_the_given_numbers(at, added):

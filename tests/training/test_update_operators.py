@@ -31,6 +31,10 @@ STEPS = {
         lambda w, m, v, g: ops.assign_add(w, ops.AdamNoUpdateParam()(m, v, *ADAM, g)),
         W - 0.1 * MEAN / (np.sqrt(SQUARE) + 0.01),
     ),
+    "fused cast": (
+        lambda w, m, v, g: ops.FusedCastAdamWeightDecay()(w, m, v, 0.1, 0.5, 0.75, 0.01, 0.2, g * 4, f32(4)),
+        W - 0.1 * (MEAN / (np.sqrt(SQUARE) + 0.01) + 0.2 * W),
+    ),
     "amsgrad": (
         lambda w, m, v, g: ops.ApplyAdamWithAmsgrad(0.5, 0.75, 0.01)(w, m, v, f32([1, 1]), 0.5, 0.75, 0.1, g),
         W - 0.1 * MEAN / (np.sqrt(np.maximum(SQUARE, 1)) + 0.01),

@@ -1,12 +1,16 @@
 """Names that training scripts import from places where MindSpore has them only by the way."""
 
 import mindspore as ms
+import numpy as np
 import pytest
 from checks import assert_tree, f32
 from mindspore.common.initializer import _calculate_correct_fan
+from mindspore.common.seed import _get_graph_seed
+from mindspore.dataset.vision import Border, py_transforms_util
 from mindspore.train.callback._callback import Callback
 from mindspore.train.model import ParallelMode
 from mindspore.train.serialization import Tensor
+from PIL import Image
 
 
 def test_other_paths_give_the_same_objects():
@@ -19,3 +23,25 @@ def test_options_of_other_compilers_change_nothing():
     assert ms.get_context("enable_ge") is False
     with pytest.raises(ValueError, match="jit_level"):
         ms.JitConfig("O9")
+
+
+def test_types_named_like_builtins_are_not_exported():
+    assert (ms.float, ms.int, ms.bool, ms.common.dtype.float) == (ms.float32, ms.int32, ms.bool_, ms.float32)
+    assert not {"float", "int", "bool"} & set(dir(ms))
+
+
+def test_a_users_dropouts_differ_from_each_other_and_repeat_under_a_seed():
+    def masks():
+        ms.set_seed(5)
+        return [ms.ops.Dropout(0.5, *_get_graph_seed(0, "dropout"))(ms.ops.ones(64))[1].tolist() for _ in range(2)]
+
+    first, second = masks()
+    assert first != second and masks() == [first, second] and _get_graph_seed(3, "dropout") == (5, 3)
+
+
+def test_transforms_as_functions():
+    image = Image.new("RGB", (4, 4), (100, 50, 20))
+    assert py_transforms_util.adjust_brightness(image, 0.5).getpixel((0, 0)) == (50, 25, 10)
+    assert py_transforms_util.adjust_saturation(image, 0).getpixel((0, 0)) == (62, 62, 62)
+    padded = py_transforms_util.random_crop(image, (6, 6), 1, False, 0, Border.CONSTANT)
+    assert np.count_nonzero(np.array(padded)[..., 0]) == 16 and padded.size == (6, 6)

@@ -4,6 +4,7 @@ from sporax._src.dataset.batching import *
 from sporax._src.dataset.callbacks import *
 from sporax._src.dataset.config import get_num_parallel_workers, get_seed, set_seed
 from sporax._src.dataset.dataset import *
+from sporax._src.dataset.graphs import *
 from sporax._src.dataset.iterators import *
 from sporax._src.dataset.mapping import *
 from sporax._src.dataset.samplers import *

@@ -42,6 +42,13 @@ def check_value_type(arg_name: str | None, arg_value: Any, valid_types: Any, pri
     return checks.require_type(*_names(arg_name, prim_name), arg_value, *types)
 
 
+def check_isinstance(arg_name: str | None, arg_value: Any, classes: Any) -> Any:
+    """Return an instance of some classes. Unlike `check_value_type`, refuse with a ValueError."""
+    if not isinstance(arg_value, classes):
+        raise ValueError(f"'{arg_name}' must be an instance of {classes}, but is {checks.describe(arg_value)}.")
+    return arg_value
+
+
 def check_number(arg_name: str | None, arg_value: Any, value: Any, rel: Rel, prim_name: str | None = None) -> Any:
     """Return a value that stands in a relation to another."""
     (who, name), (sign, holds) = _names(arg_name, prim_name), _RELATIONS[rel]

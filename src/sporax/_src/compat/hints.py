@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from typing import Any
 
 import jax
@@ -25,6 +26,9 @@ def synchronize() -> None:
     """Wait until the device has finished all work."""
     jax.block_until_ready(jax.live_arrays())
     jax.effects_barrier()
+
+
+eager_executor = types.SimpleNamespace(sync=synchronize)
 
 
 def set_ps_context(enable_ps: bool = False, **options: Any) -> None:

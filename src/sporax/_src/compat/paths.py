@@ -36,6 +36,7 @@ MODULES: dict[str, str | tuple[str, ...]] = {
     "dataset.transforms.vision.py_transforms": "sporax._src.dataset.vision.py_transforms",
     "dataset.vision.c_transforms": "sporax._src.dataset.vision.c_transforms",
     "dataset.vision.py_transforms": "sporax._src.dataset.vision.py_transforms",
+    "dataset.vision.py_transforms_util": "sporax._src.dataset.vision.py_transforms_util",
     "dataset.vision.transforms": "sporax.dataset.vision",
     "dataset.vision.utils": "sporax.dataset.vision",
     "log.logging": "logging",
@@ -141,9 +142,12 @@ MODULES: dict[str, str | tuple[str, ...]] = {
     "version": (),
 }
 
+# `import *` must not bring these, or they would hide Python's own.
+_BUILTIN_NAMES = {"float": "sporax:float32", "int": "sporax:int32", "bool": "sporax:bool_"}
+
 # Private names that programs import, by the path that has them.
 EXTRA_NAMES: dict[str, dict[str, str]] = {
-    "": {"_no_grad": "sporax._src.transforms.no_grad:NoGrad"},
+    "": {"_no_grad": "sporax._src.transforms.no_grad:NoGrad", **_BUILTIN_NAMES},
     "_extends": {"cell_attr_register": "sporax:lazy_inline"},
     "boost": {"GradientAccumulation": "sporax._src.nn.wrappers.reducers:GradientAccumulation"},
     "boost.grad_accumulation": {
@@ -154,7 +158,9 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
         "_cell_graph_executor": "sporax._src.compiler.explain:cell_graph_executor",
         "_executor": "sporax._src.compiler.explain:cell_graph_executor",
         "_CellGraphExecutor": "sporax._src.compiler.explain:CellGraphExecutor",
+        "_pynative_executor": "sporax._src.compat.hints:eager_executor",
     },
+    "common.dtype": _BUILTIN_NAMES,
     "common.initializer": {
         "_assignment": "sporax._src.core.initializer:assign_array",
         "_calculate_correct_fan": "sporax._src.core.initializer:fan_of",
@@ -162,6 +168,7 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
         "_register": "sporax._src.core.initializer:register",
         "_calculate_gain": "sporax._src.core.initializer:gain_of",
     },
+    "common.seed": {"_get_graph_seed": "sporax._src.core.seed:operator_seeds"},
     "dataset.transforms.py_transforms": {"OneHotOp": "sporax.dataset.transforms:OneHot"},
     "dataset.transforms.vision.py_transforms": {"ComposeOp": "sporax.dataset.transforms:Compose"},
     "nn.layer.activation": {"_activation": "sporax._src.nn.layers.activation:BY_NAME"},

@@ -63,6 +63,11 @@ def seeded_state(seed: int) -> RandomState:
     return _seeded_states[seed]
 
 
+def operator_seeds(op_seed: int | None, kernel_name: str) -> tuple[int, int]:
+    """Return the two seeds for a new random operator. Two zeros put it on the global stream, which `set_seed` starts."""
+    return (_seed or 0, require_int(kernel_name, "seed", op_seed, at_least=0)) if op_seed else (0, 0)
+
+
 def next_initializer_seed() -> np.random.SeedSequence:
     """Return the seed for one more tensor, so that its values do not depend on when it is first read."""
     return _initializer_seeds.spawn(1)[0]

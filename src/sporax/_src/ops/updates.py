@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApplyGradientDescent", "ApplyMomentum", "ApplyKerasMomentum", "FusedWeightScaleApplyMomentum", "SGD", "Adam",
-    "AdamWeightDecay",
+    "AdamWeightDecay", "FusedCastAdamWeightDecay",
 ]  # fmt: skip
 
 
@@ -198,3 +198,17 @@ class AdamWeightDecay(Update):
         mean, square = adam_moments(m, v, g, beta1, beta2)
         step = mean / (sqrt(square) + epsilon) + decay * w
         return store(var, w - lr * step), *values_of(m, v)
+
+
+@dataclass(eq=False, repr=False)
+class FusedCastAdamWeightDecay(Update):
+    """`AdamWeightDecay` on the gradient divided by `global_norm`, unless that is zero."""
+
+    use_locking: bool = False
+
+    def __call__(
+        self, var: Tensor, m: Tensor, v: Tensor, lr: Any, beta1: Any, beta2: Any, epsilon: Any, decay: Any,
+        gradient: Tensor, global_norm: Any,
+    ) -> tuple[Tensor, ...]:  # fmt: skip
+        (g,), (norm,) = self._alike(gradient=gradient), self._scalars(global_norm=global_norm)
+        return AdamWeightDecay()(var, m, v, lr, beta1, beta2, epsilon, decay, g / where(norm == 0, 1.0, norm))

@@ -202,7 +202,7 @@ class Conv3dTranspose(_Conv):
         return self._biased(self.conv3d_transpose(x, self.weight))
 
 
-def check_input_3d(input_shape: Shape, op_name: str) -> None:
+def check_input_3d(input_shape: Shape, op_name: str = "Conv1d") -> None:
     """Refuse a shape that is not that of a batch of sequences."""
     require_rank(op_name, "x", input_shape, 3)
 

@@ -11,10 +11,14 @@ import numpy as np
 from sporax._src.core.checks import require_type
 from sporax._src.core.contents import contents
 from sporax._src.core.parameter import Parameter
+from sporax._src.nn.cell import Cell
+from sporax._src.parallel.context import get_auto_parallel_context
 from sporax._src.train import wire
+from sporax._src.train.checkpoints.matching import load_param_into_net
+from sporax._src.train.checkpoints.store import load_checkpoint
 from sporax._src.train.files import as_path
 
-__all__ = ["build_searched_strategy", "merge_sliced_parameter"]
+__all__ = ["build_searched_strategy", "merge_sliced_parameter", "load_distributed_checkpoint"]
 
 # The fields of a layout in MindSpore's strategy file. The later ones describe uneven or further splits.
 _DEVICE_MATRIX, _TENSOR_MAP, _SPLIT_SHAPE, _FIELD_SIZE, _OPTIMIZER_SHARDS = 1, 2, 3, 5, 7
@@ -60,6 +64,34 @@ def merge_sliced_parameter(
     first, slices = given[0], [contents(x, who) for x in given]
     whole = _placed(first.name, slices, strategy[first.name]) if strategy else np.concatenate(slices)
     return Parameter(whole, first.name, first.requires_grad)
+
+
+def load_distributed_checkpoint(
+    network: Cell,
+    checkpoint_filenames: Sequence[Any],
+    predict_strategy: Any = None,
+    train_strategy_filename: Any = None,
+    strict_load: bool = False,
+    dec_key: bytes | None = None,
+    dec_mode: str = "AES-GCM",
+) -> bool:
+    """Load the files of all ranks of a MindSpore job, in their order, joined by that job's strategy file.
+
+    `predict_strategy` changes nothing: Parameters are loaded whole, and the planner splits them.
+    """
+    who = "load_distributed_checkpoint"
+    strategy_file = train_strategy_filename or get_auto_parallel_context("strategy_ckpt_load_file")
+    if not strategy_file or not require_type(who, "checkpoint_filenames", checkpoint_filenames, list, tuple):
+        raise ValueError(f"{who} needs checkpoints, and 'train_strategy_filename' or 'strategy_ckpt_load_file'.")
+    strategy = build_searched_strategy(strategy_file)
+    ranks = [load_checkpoint(name, dec_key=dec_key) for name in checkpoint_filenames]
+    if any(rank.keys() != ranks[0].keys() for rank in ranks):
+        raise ValueError(f"{who} needs the same Parameters in every file, but they differ.")
+    joined = {
+        name: merge_sliced_parameter([rank[name] for rank in ranks], strategy) for name in ranks[0] if name in strategy
+    }
+    load_param_into_net(network, ranks[0] | joined, strict_load)
+    return True
 
 
 def _placed(name: str, slices: list[np.ndarray], layout: SliceLayout) -> np.ndarray:
