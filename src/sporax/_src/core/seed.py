@@ -64,7 +64,7 @@ def seeded_state(seed: int) -> RandomState:
 
 
 def operator_seeds(op_seed: int | None, kernel_name: str) -> tuple[int, int]:
-    """Return the two seeds for a new random operator. Two zeros put it on the global stream, which `set_seed` starts."""
+    """Return the two seeds for a new random operator. Two zeros put it on the global stream."""
     return (_seed or 0, require_int(kernel_name, "seed", op_seed, at_least=0)) if op_seed else (0, 0)
 
 
