@@ -178,6 +178,7 @@ def test_csv_as_spreadsheets_write_it(write, table):
         ('"a";"b"\n"1";"2"\n', None, "line 1.*field_delim=';'"),
         ("Sales\n" + TABLE, None, "line 1.*title"),
         ("Sales,,\n\n" + TABLE, TYPES, "line 1.*title"),
+        (TABLE, TYPES[:2], "line 1.*has 3 fields.*one default for each column"),
         (TABLE + TABLE, None, "line 4: the header is here again"),
         (TABLE.encode("latin1"), None, "line 2: the byte 0xeb is not UTF-8"),
     ],

@@ -126,6 +126,8 @@ class CSVDataset(FilesDataset):
         following, fields = leading[-1]
         if len(self.column_defaults) != len(names) and (self.column_defaults or not _fits(fields, len(names))):
             other = "'column_defaults'" if self.column_defaults else f"line {following}"
+            if following != number and _fits(fields, len(names)):
+                advice = advice or " Give one default for each column."
             advice = advice or f" If this is a title above the header, remove it.{_QUOTING}"
             cause = (
                 f"the header {names} has {len(names)} fields, but {other} has {len(self.column_defaults or fields)}."
