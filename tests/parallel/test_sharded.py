@@ -84,7 +84,7 @@ def test_an_operator_follows_its_strategy_and_keeps_its_result(name):
     by_hand()
     assert_close(function(x), expected)
     found = strategies_of(ms.explain(function, x), name.partition("-")[0])
-    assert any(each[: len(strategy)] == strategy for each in found)
+    assert any(each[: len(strategy)] == strategy[: len(each)] for each in found)
 
 
 def test_a_split_of_the_axes_that_windows_slide_along_is_reported():

@@ -19,7 +19,7 @@ def on_host(x: Array) -> bool:
 
 def namespace(x: Array) -> Any:
     """Return `numpy` or `jax.numpy`, whichever `x` belongs to."""
-    return np if on_host(x) else jnp
+    return np if type(x) is np.ndarray or on_host(x) else jnp
 
 
 def is_half(x: Array) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -21,7 +22,12 @@ from sporax._src.core.state import outside_capture
 
 # Up to this many elements in each input, NumPy is done before XLA would have been dispatched a few times.
 NUMPY_LIMIT = 1 << 16
-_NOT_FOR_NUMPY = (dtypes.float16, dtypes.bfloat16)  # NumPy accumulates in half precision
+# What is on the host already may be this much larger: XLA would gain less than it spends on compiling a new shape.
+_HOST_ALLOWANCE = 16
+_NOT_FOR_NUMPY = frozenset({dtypes.float16, dtypes.bfloat16})  # NumPy accumulates in half precision
+_EITHER = Tier.EITHER
+with np.errstate(all="ignore"):  # running in a copy of this context costs a tenth of entering `errstate`
+    _QUIET = contextvars.copy_context()
 _ARRAY = object()
 
 
@@ -81,36 +87,57 @@ def device_data(value: Value) -> Array:
     return value.data
 
 
-def _is_small(value: Value) -> bool:
-    data: Array = value.data
-    return data.size <= NUMPY_LIMIT and value.dtype not in _NOT_FOR_NUMPY and (on_host(data) or _in_host_memory())
+def _for_numpy(op: Primitive, inputs: Sequence[Any]) -> list[Any] | None:
+    """Return the kernel's arguments if it is to run in NumPy."""
+    arguments, is_small = [], True
+    for x in inputs:
+        if type(x) is Value:
+            if x.dtype in _NOT_FOR_NUMPY:
+                return None
+            x = x.data
+            if type(x) is not np.ndarray:
+                return _for_numpy_by_bulk(op, inputs)
+            is_small = is_small and x.size <= NUMPY_LIMIT
+        arguments.append(x)
+    return arguments if is_small else _for_numpy_by_bulk(op, inputs)
 
 
-def _in_host_memory() -> bool:
-    return get_context("device_target") == "CPU"
-
-
-def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
-    """Compute an operator now. The tier depends on the operator, shapes, types and placement alone."""
+def _for_numpy_by_bulk(op: Primitive, inputs: Sequence[Any]) -> list[Any] | None:
     operands = [x for x in inputs if type(x) is Value]
     for operand in operands:
         if operand.data is None:
             settle(operand, op.name)
-    if op.tier is Tier.DIRECT:
+        if operand.dtype in _NOT_FOR_NUMPY or not (on_host(operand.data) or get_context("device_target") == "CPU"):
+            return None
+    bulk = op.bulk(*inputs)
+    if bulk is None:
+        bulk = max(x.data.size * (1 if on_host(x.data) else _HOST_ALLOWANCE) for x in operands)  # type: ignore[union-attr]
+    if bulk >= _HOST_ALLOWANCE * NUMPY_LIMIT:
+        return None
+    return [np.asarray(x.data) if type(x) is Value else x for x in inputs]
+
+
+def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
+    """Compute an operator now. The tier depends on the operator, shapes, types and placement alone."""
+    tier = op.tier
+    if tier is _EITHER and (arguments := _for_numpy(op, inputs)) is not None and op.suits_numpy(*arguments):
+        return _values(_QUIET.copy().run(op.kernel, *arguments))
+    operands = [x for x in inputs if type(x) is Value]
+    for operand in operands:
+        if operand.data is None:
+            settle(operand, op.name)
+    if tier is Tier.DIRECT:
         return _values(op.kernel(*[x.data if type(x) is Value else x for x in inputs]))
-    if op.tier is Tier.EITHER and all(map(_is_small, operands)):
-        arrays = [np.asarray(x.data) if type(x) is Value else x for x in inputs]
-        if op.suits_numpy(*arrays):
-            with np.errstate(all="ignore"):
-                return _values(op.kernel(*arrays))
     arrays = [device_data(x) if x.shape else x.data for x in operands]
     return _values(_executable(_Use(op, inputs))(*arrays))
 
 
 def _values(result: Any) -> Any:
-    if isinstance(result, tuple | list):
-        return tuple([_values(item) for item in result])
-    return Value.of(np.asarray(result) if isinstance(result, np.generic) else result)
+    if type(result) is not np.ndarray:
+        if isinstance(result, tuple | list):
+            return tuple([_values(item) for item in result])
+        result = np.asarray(result) if isinstance(result, np.generic) else result
+    return Value(result, result.shape, dtypes.from_numpy(result.dtype))
 
 
 def infer(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Collection, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from sporax._src.core import dtypes
 from sporax._src.core.contents import static
-from sporax._src.core.handle import is_tensor
+from sporax._src.core.handle import Handle, is_tensor
 from sporax._src.core.ir import Shape
 
 if TYPE_CHECKING:
@@ -52,10 +53,10 @@ def require_type(who: Any, name: str, x: T, *types: type) -> T:
 
 def require_tensor(who: Any, name: str, x: Any) -> Tensor:
     """Return `x` if it is a Tensor."""
-    if not is_tensor(x):
+    if not isinstance(x, Handle):
         hint = " Wrap it in Tensor(...)." if isinstance(x, np.ndarray) else ""
         raise TypeError(f"{name_of(who)} needs '{name}' to be a Tensor, but got {describe(x)}.{hint}")
-    return x
+    return x  # type: ignore[return-value]
 
 
 def require_kind(who: Any, name: str, dtype: Any, kinds: str) -> None:
@@ -82,7 +83,7 @@ def require_rank(who: Any, name: str, shape: Shape, *ranks: int, at_least: int =
 
 def require_int(who: Any, name: str, x: Any, at_least: int | None = None) -> int:
     """Return `x` as an int."""
-    if not is_int(x):
+    if type(x) is not int and not is_int(x):
         raise TypeError(f"{name_of(who)} needs '{name}' to be an int, but got {describe(x)}.")
     if at_least is not None and x < at_least:
         raise ValueError(f"{name_of(who)} needs '{name}' to be at least {at_least}, but got {x}.")
@@ -110,7 +111,8 @@ def require_choice(who: Any, name: str, x: T, choices: Collection[Any]) -> T:
 
 def as_ints(who: Any, name: str, x: Any, length: int | None = None, at_least: int | None = None) -> tuple[int, ...]:
     """Return an int, a sequence of ints or an integer tensor as a tuple. A lone int is repeated to `length`."""
-    x = static(x, f"'{name}' of {name_of(who)}")
+    if type(x) is not int and not (type(x) is tuple and set(map(type, x)) <= {int}):
+        x = static(x, f"'{name}' of {name_of(who)}")
     items = x if isinstance(x, tuple) else (x,) * (length or 1)
     if length is not None and len(items) != length:
         raise ValueError(f"{name_of(who)} needs '{name}' to be an int or {length} ints, but got {x}.")
@@ -142,10 +144,13 @@ def require_strategy(who: Any, name: str, strategy: Any) -> Any:
     return strategy
 
 
+_broadcast = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
+
+
 def broadcast_shapes(who: Any, *shapes: Sequence[int]) -> Shape:
     """Return the shape that all of `shapes` broadcast to."""
     try:
-        return np.broadcast_shapes(*shapes)
+        return _broadcast(*map(tuple, shapes))
     except ValueError:
         found = " and ".join(str(tuple(shape)) for shape in shapes)
         raise ValueError(f"{name_of(who)} needs shapes that broadcast together, but got {found}.") from None

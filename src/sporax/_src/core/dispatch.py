@@ -36,10 +36,11 @@ def use_runtime(backend: Runtime) -> None:
 def apply(op: Primitive, *arguments: Any) -> Any:
     """Run an operator, or add it to the graph being captured, and note it on the active tapes."""
     scope, tapes = state.scope, state.tapes
-    if scope is None:
-        inputs = [x._storage.read() if isinstance(x, Handle) else x for x in arguments]
-    else:
-        inputs = [scope.read(x) if isinstance(x, Handle) else x for x in arguments]
+    inputs = []
+    for x in arguments:
+        if isinstance(x, Handle):
+            x = x._storage.read() if scope is None else scope.read(x)
+        inputs.append(x)
     try:
         result = runtime.run(op, inputs) if scope is None else runtime.infer(op, inputs)
     except Exception as error:
@@ -53,7 +54,7 @@ def apply(op: Primitive, *arguments: Any) -> Any:
             scope.add(node)
         for tape in tapes:
             tape.record(node)
-    return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
+    return wrap(result) if type(result) is Value else tuple(map(wrap, result))
 
 
 def _refusal(op: Primitive, inputs: Sequence[Any], error: Exception) -> Exception:

@@ -89,6 +89,10 @@ class Primitive:
         """For `Tier.EITHER`: whether NumPy gives what XLA would for these arrays. Half precision never gets here."""
         return True
 
+    def bulk(self, *inputs: Any) -> int | None:
+        """For `Tier.EITHER`: the work, in elements, if the size of the largest input is no measure of it."""
+        return None
+
     def infer(self, *inputs: Any) -> Any:
         """Return each output's shape and type as an empty `Value`, or None to have the kernel traced for them.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,6 +70,18 @@ def convert(x: Any, dtype: DType) -> Tensor:
         return as_tensor(x, dtype)
     with np.errstate(all="ignore"):
         return constant(np.asarray(x).astype(dtype.numpy))
+
+
+def promote_pair(who: Any, x: Any, y: Any, floating: bool = False) -> Sequence[Tensor]:
+    """`promote` for two operands, with short cuts for the usual cases, which eager code spends much of its time in."""
+    if isinstance(x, Handle) and not x._is_number:
+        dtype = x._storage.dtype
+        if isinstance(y, Handle):
+            if y._storage.dtype is dtype and not y._is_number and dtype.kind in ("fc" if floating else "biufc"):
+                return x, y  # type: ignore[return-value]
+        elif dtype is dtypes.float32 and type(y) is float and -1e38 < y < 1e38:
+            return x, constant(np.array(y, np.float32))  # type: ignore[return-value]
+    return promote(who, x, y, floating=floating)
 
 
 def promote(who: Any, *operands: Any, floating: bool = False) -> list[Tensor]:

@@ -76,9 +76,6 @@ class ActivationGrad(Primitive):
     def key(self) -> Hashable:
         return ActivationGrad, self.forward.key
 
-    def suits_numpy(self, x: Array, out: Array, dout: Array) -> bool:
-        return self.forward.suits_numpy(x)
-
     def kernel(self, x: Array, out: Array, dout: Array) -> Array:
         return self.forward.pull(namespace(x), widened(x), widened(out), widened(dout)).astype(x.dtype)
 
@@ -188,10 +185,11 @@ Gelu, FastGelu = GeLU, FastGeLU
 class ExactGeLU(GeLU):
     """Return `x` times the normal distribution function of `x`."""
 
-    def suits_numpy(self, x: Array) -> bool:
-        return False  # NumPy has no erf
-
     def _gate(self, xp: Any, x: Array) -> Array:
+        if xp is np:
+            from scipy.special import ndtr  # slow to import
+
+            return ndtr(x)
         return 0.5 + 0.5 * jax.lax.erf(x * math.sqrt(0.5))
 
     def pull(self, xp: Any, x: Array, out: Array, dout: Array) -> Array:

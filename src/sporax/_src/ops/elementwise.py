@@ -14,10 +14,10 @@ from sporax._src.core.checks import (
     require_tensor,
 )
 from sporax._src.core.dispatch import apply
-from sporax._src.core.handle import as_tensor, is_tensor
+from sporax._src.core.handle import Handle, as_tensor, is_tensor
 from sporax._src.core.ir import Array
 from sporax._src.core.primitive import Primitive, Tier
-from sporax._src.core.promotion import promote
+from sporax._src.core.promotion import promote_pair
 
 if TYPE_CHECKING:
     from sporax._src.core.tensor import Tensor
@@ -32,7 +32,8 @@ class Unary(Primitive):
     compute: Callable[..., Array]
 
     def __call__(self, x: Tensor) -> Tensor:
-        require_kind(self, "x", require_tensor(self, "x", x).dtype, self.kinds)
+        if not isinstance(x, Handle) or x._storage.dtype.kind not in self.kinds:
+            require_kind(self, "x", require_tensor(self, "x", x).dtype, self.kinds)
         return apply(self, x)
 
     def kernel(self, x: Array) -> Array:
@@ -49,10 +50,12 @@ class Binary(Primitive):
     compute: Callable[..., Array]
 
     def __call__(self, x: Any, y: Any) -> Tensor:
-        x, y = promote(self, x, y, floating=self.floating)
-        require_kind(self, "x", x.dtype, self.kinds)
-        if x.shape != y.shape and x.shape and y.shape:
-            broadcast_shapes(self, x.shape, y.shape)
+        x, y = promote_pair(self, x, y, self.floating)
+        left, right = x._storage, y._storage
+        if left.dtype.kind not in self.kinds:
+            require_kind(self, "x", left.dtype, self.kinds)
+        if left.shape != right.shape and left.shape and right.shape:
+            broadcast_shapes(self, left.shape, right.shape)
         return apply(self, x, y)
 
     def kernel(self, x: Array, y: Array) -> Array:

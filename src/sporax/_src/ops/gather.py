@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -102,6 +103,9 @@ class Gather(Primitive):
 
     def suits_numpy(self, x: Array, indices: Array, axis: int, batch: int) -> bool:
         return batch == 0
+
+    def bulk(self, x: Value, indices: Value, axis: int, batch: int) -> int:
+        return math.prod(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
 
     def kernel(self, x: Array, indices: Array, axis: int, batch: int) -> Array:
         if batch:

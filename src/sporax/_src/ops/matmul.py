@@ -61,6 +61,13 @@ class BatchMatMul(Primitive):
         if any(m != n and 1 not in (m, n) for m, n in zip(a[-3::-1], b[-3::-1], strict=False)):
             raise ValueError(f"{self.name} needs batch axes that broadcast together, but got shapes {a} and {b}.")
 
+    def bulk(self, a: Value, b: Value) -> int | None:
+        if a.dtype.kind != "f":
+            return None
+        # NumPy's BLAS is as fast as XLA, and does some hundred multiplications in the time of one pass over an element.
+        multiplications = int(self.dimension_signature(a, b).flops) // 2
+        return max(multiplications // 256, multiplications // max(a.shape[-2 if self.transpose_a else -1], 1))
+
     def kernel(self, a: Array, b: Array) -> Array:
         if on_host(a):
             return (a.mT if self.transpose_a else a) @ (b.mT if self.transpose_b else b)

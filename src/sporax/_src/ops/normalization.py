@@ -26,7 +26,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array, Value
-from sporax._src.core.primitive import Gradient, Primitive
+from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.signatures import Signature, dims
 from sporax._src.ops.assignment import assign
 from sporax._src.ops.creation import ones, zeros
@@ -159,6 +159,7 @@ class LayerNorm(Primitive):
     begin_norm_axis: int = 1
     begin_params_axis: int = 1
     epsilon: float = 1e-7
+    tier = Tier.EITHER
 
     def __post_init__(self) -> None:
         require_int(self, "begin_norm_axis", self.begin_norm_axis)
@@ -205,6 +206,7 @@ class LayerNormGrad(Primitive):
     """The gradients of `LayerNorm` for its input, gamma and beta."""
 
     epsilon: float
+    tier = Tier.EITHER
 
     def kernel(self, x: Array, dout: Array, gamma: Array, mean: Array, variance: Array) -> tuple[Array, ...]:
         rows = functools.partial(_rows, axis=x.ndim - gamma.ndim)

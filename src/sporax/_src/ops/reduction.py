@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from sporax._src.backend.arrays import is_integral, namespace, widened
+from sporax._src.backend.eager import NUMPY_LIMIT
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     ANY,
@@ -62,6 +63,10 @@ class Reduction(Primitive):
         require_kind(self, "x", require_tensor(self, "x", x).dtype, self.kinds)
         return apply(self, x, as_axes(self, axis, x.ndim))
 
+    def suits_numpy(self, x: Array, axes: Axes) -> bool:
+        # Along any axis but the last, NumPy adds one by one, which loses too much over a long one.
+        return x.size <= NUMPY_LIMIT or math.prod(x.shape[axis] for axis in axes) <= NUMPY_LIMIT
+
     def restored(self, reduced: Tensor, shape: Shape, axes: Axes) -> Tensor:
         """Return an output, or its gradient, with the reduced axes back at length one."""
         return reduced if self.keep_dims else reshape(reduced, [1 if i in axes else n for i, n in enumerate(shape)])
@@ -96,7 +101,7 @@ class ReduceMean(Reduction):
     kinds = NUMBER
 
     def suits_numpy(self, x: Array, axes: Axes) -> bool:
-        return not is_integral(x)
+        return not is_integral(x) and super().suits_numpy(x, axes)
 
     def kernel(self, x: Array, axes: Axes) -> Array:
         total = (x.astype(np.float64) if is_integral(x) else widened(x)).sum(axes, keepdims=self.keep_dims)

@@ -3,9 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-
-def _widen(x: Array) -> Array:
-    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+from sporax._src.backend.arrays import on_host, widened
 
 
 def _channel_variance(x: Array, mean: Array) -> Array:
@@ -25,7 +23,7 @@ def _channel_variance(x: Array, mean: Array) -> Array:
 def batch_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
     """Normalize over all axes but the last; return the output, the mean and the biased variance."""
     axes = tuple(range(x.ndim - 1))
-    wide = _widen(x)
+    wide = widened(x)
     mean = wide.mean(axes)
     variance = _channel_variance(wide, mean)
     out = (wide - mean) * (gamma * lax.rsqrt(variance + epsilon)) + beta
@@ -38,8 +36,8 @@ def batch_norm_gradient(
     """The gradients of `batch_norm`'s output for x, gamma and beta."""
     axes = tuple(range(x.ndim - 1))
     count = x.size // max(x.shape[-1], 1)
-    wide, dout = _widen(x), _widen(dout)
-    scale = lax.rsqrt(_widen(variance) + epsilon)
+    wide, dout = widened(x), widened(dout)
+    scale = lax.rsqrt(widened(variance) + epsilon)
     dbeta = dout.sum(axes)
     # Centring x first would gain little: the mean's own rounding error is as large as what cancels here.
     dgamma = ((dout * wide).sum(axes) - mean * dbeta) * scale
@@ -47,12 +45,17 @@ def batch_norm_gradient(
     return dx.astype(x.dtype), dgamma.astype(gamma.dtype), dbeta.astype(gamma.dtype)
 
 
+def _rsqrt(x: Array) -> Array:
+    return x**-0.5 if on_host(x) else lax.rsqrt(x)
+
+
 def layer_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
     """Normalize each row; return the output, and the mean and biased variance as columns."""
-    wide = _widen(x)
+    wide = widened(x)
     mean = wide.mean(-1, keepdims=True)
-    variance = jnp.square(wide - mean).mean(-1, keepdims=True)
-    out = (wide - mean) * lax.rsqrt(variance + epsilon) * gamma + beta
+    centred = wide - mean
+    variance = (centred * centred).mean(-1, keepdims=True)
+    out = centred * _rsqrt(variance + epsilon) * gamma + beta
     return out.astype(x.dtype), mean, variance
 
 
@@ -60,8 +63,8 @@ def layer_norm_gradient(
     x: Array, gamma: Array, mean: Array, variance: Array, dout: Array, epsilon: float
 ) -> tuple[Array, Array, Array]:
     """The gradients of `layer_norm`'s output for x, gamma and beta."""
-    scale = lax.rsqrt(_widen(variance) + epsilon)
-    normal, dout = (_widen(x) - mean) * scale, _widen(dout)
+    scale = _rsqrt(widened(variance) + epsilon)
+    normal, dout = (widened(x) - mean) * scale, widened(dout)
     dnormal = dout * gamma
     dx = (dnormal - dnormal.mean(-1, keepdims=True) - normal * (dnormal * normal).mean(-1, keepdims=True)) * scale
     return dx.astype(x.dtype), (dout * normal).sum(0).astype(gamma.dtype), dout.sum(0).astype(gamma.dtype)
