@@ -1,15 +1,13 @@
 """Time, in turns, the gradient of a 1,000-turn tensor `while` on Sporax and MindSpore, and Sporax's index checks."""
 
 import argparse
-import contextlib
 import os
-import statistics
 import sys
 from unittest import mock
 
 import numpy as np
 import worker
-from run import interpreter, peer_python, start
+from run import compare, interpreter, peer_python
 
 TURNS, BATCH, WIDTH = 1000, 8, 32
 
@@ -56,23 +54,6 @@ def serve(task):
     if task == "unchecked":
         mock.patch("sporax._src.ops.faults._note").start()
     worker.run(loop_gradient() if task == "loop" else embedding_step(), serve=True)
-
-
-def compare(title, commands):
-    times, values = {name: [] for name in commands}, {}
-    with contextlib.ExitStack() as stack:
-        workers = {}
-        for name, command in commands.items():
-            workers[name] = ask = stack.enter_context(start(command, dict(os.environ)))
-            ask()
-            values[name] = ask()["losses"][-1]
-        for _ in range(10):
-            for name, ask in workers.items():
-                times[name] += ask(0.4)["times"]
-    first, second = medians = [statistics.median(found) * 1e3 for found in times.values()]
-    print(f"{title}: ", *(f"{name} {median:.2f} ms," for name, median in zip(times, medians, strict=True)), end=" ")
-    print(f"ratio {second / first:.2f}")
-    np.testing.assert_allclose(*values.values(), rtol=1e-3)
 
 
 def main():

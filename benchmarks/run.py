@@ -15,17 +15,26 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import venv
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import chart
+import numpy as np
 from worker import COMPARED_STEPS, REPLY
-from workloads import WORKLOADS
+from workloads import MULTIPLICATIONS, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-FRAMEWORKS = {"sporax": "Sporax", "mindspore": "MindSpore", "torch": "PyTorch", "torch-compile": "torch.compile"}
+FRAMEWORKS = {
+    "sporax": "Sporax",
+    "sporax-warm": "Sporax, warm cache",
+    "mindspore": "MindSpore",
+    "torch": "PyTorch",
+    "torch-compile": "torch.compile",
+}
 REQUIREMENTS = {"mindspore": ["mindspore==2.10.0", "numpy<2"], "torch": ["torch==2.13.0", "numpy"]}
 LOSS_TOLERANCE = 1e-3
 # After a step, a framework's threads spin for a while before they sleep.
@@ -67,7 +76,7 @@ def peer_python(peer: str) -> str:
 
 def command(framework: str, options: argparse.Namespace) -> list[str]:
     script = [str(HERE / "train_mindspore.py"), "--mode", options.mode]
-    if framework == "sporax":
+    if framework.startswith("sporax"):
         return [sys.executable, "-m", "sporax", "run", *script]
     if framework == "mindspore":
         return [options.mindspore_python or peer_python("mindspore"), *script]
@@ -75,13 +84,12 @@ def command(framework: str, options: argparse.Namespace) -> list[str]:
     return [options.torch_python or peer_python("torch"), str(HERE / "train_torch.py"), "--mode", mode]
 
 
-def environment(framework: str, workload: str) -> dict[str, str]:
+def environment(framework: str, workload: str, cache: str) -> dict[str, str]:
     # With AVX-512, MindSpore 2.10's oneDNN picks its reference convolution, and a ResNet step takes over a minute.
     # Beating that would say nothing, so the image workloads run on MindSpore's much faster AVX2 kernels.
     if framework == "mindspore" and len(WORKLOADS[workload].shape) == 4:
         return {"ONEDNN_MAX_CPU_ISA": "AVX2", **os.environ}
-    # The first step is timed with nothing compiled yet, unless the caller names a cache.
-    return {"SPORAX_CACHE": "off", **os.environ}
+    return {**os.environ, "SPORAX_CACHE": cache}
 
 
 @contextlib.contextmanager
@@ -113,10 +121,11 @@ def measure(workload: str, commands: dict[str, list[str]], rounds: int, seconds:
     """The results of the frameworks that got through this workload."""
     results, workers = {}, {}
     with contextlib.ExitStack() as stack:
+        cache = stack.enter_context(tempfile.TemporaryDirectory())  # empty for "sporax", which fills it
         for framework, arguments in commands.items():
             log(f"{workload}: starting {FRAMEWORKS[framework]}")
             started = time.perf_counter()
-            worker = start([*arguments, "--serve", workload], environment(framework, workload))
+            worker = start([*arguments, "--serve", workload], environment(framework, workload, cache))
             ask = workers[framework] = stack.enter_context(worker)
             try:
                 ask()
@@ -135,6 +144,26 @@ def measure(workload: str, commands: dict[str, list[str]], rounds: int, seconds:
                     result.times += reply["times"]
                     result.peak_bytes = reply["peak_bytes"]
     return results
+
+
+def compare(title: str, commands: dict[str, list[str]]) -> None:
+    """Time two workers in turns, check that they compute the same number, and print one line."""
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    with contextlib.ExitStack() as stack:
+        workers, values = {}, []
+        for name, arguments in commands.items():
+            workers[name] = ask = stack.enter_context(start(arguments, dict(os.environ)))
+            ask()
+            values.append(ask()["losses"][-1])
+        for _ in range(10):
+            for name, ask in workers.items():
+                time.sleep(SETTLE_SECONDS)
+                times[name] += ask(0.4)["times"]
+    first, second = medians = [statistics.median(found) * 1e3 for found in times.values()]
+    print(f"{title}:", *(f"{name} {median:.2f} ms," for name, median in zip(times, medians, strict=True)), end=" ")
+    print(f"ratio {second / first:.2f}")
+    if not math.isclose(*values, rel_tol=LOSS_TOLERANCE):
+        sys.exit(f"The results differ: {values}")
 
 
 def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
@@ -190,6 +219,32 @@ def report(results: Results, names: list[str]) -> bool:
     return complete and all(difference <= LOSS_TOLERANCE for row in differences.values() for difference in row)
 
 
+def matmul_peak(size: int = 2048) -> float:
+    """The best rate, in operations a second, at which NumPy's BLAS multiplies large float32 matrices."""
+    matrix = np.ones((size, size), np.float32)
+    return 2 * size**3 / min(timeit.repeat(lambda: matrix @ matrix.copy(), number=1, repeat=20))
+
+
+def print_share_of_peak(results: Results, names: list[str]) -> None:
+    """A step counts as three forward passes of the plain algorithm, so Winograd's savings can take it above 100%."""
+    peak, rows = matmul_peak(), []
+    for workload, found in results.items():
+        operations = 6 * WORKLOADS[workload].shape[0] * MULTIPLICATIONS[workload]
+        shares = [operations / statistics.median(found[name].times) / peak for name in names]
+        rows.append([WORKLOADS[workload].title, f"{operations / 1e9:.2f}", *(f"{share:.0%}" for share in shares)])
+    print_table(f"Share of the matmul peak, {peak / 1e9:.0f} GFLOP/s", ["GFLOP", *map(FRAMEWORKS.get, names)], rows)
+
+
+def draw(results: Results, names: list[str], path: Path) -> None:
+    peers = [name for name in names if not name.startswith("sporax")]
+    rows = {}
+    for workload, found in results.items():
+        medians = {name: statistics.median(result.times) for name, result in found.items()}
+        rows[WORKLOADS[workload].title] = [medians[peer] / medians["sporax"] for peer in peers]
+    rows["Geometric mean"] = list(map(statistics.geometric_mean, zip(*rows.values(), strict=True)))
+    path.write_text(chart.speed_ups([FRAMEWORKS[peer] for peer in peers], rows))
+
+
 def interpreter(name: str) -> str:
     path = shutil.which(name)
     if path is None:
@@ -204,15 +259,21 @@ def main() -> None:
     parser.add_argument("--mode", choices=["graph", "eager"], default="graph", help="of Sporax and MindSpore")
     parser.add_argument("--rounds", type=int, default=8, help="turns for each framework (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=0.6, help="least length of a turn (default: %(default)s)")
+    parser.add_argument("--chart", type=Path, help="write the ratios of step times to this SVG file")
     for peer in REQUIREMENTS:
         parser.add_argument(f"--{peer}-python", type=interpreter, help=f"use this Python instead of .venv-{peer}")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    commands = {framework: command(framework, options) for framework in options.frameworks}
+    if "sporax" not in options.frameworks and (options.chart or "sporax-warm" in options.frameworks):
+        parser.error("--chart and sporax-warm need sporax among the frameworks")
+    commands = {name: command(name, options) for name in FRAMEWORKS if name in options.frameworks}
     results = {name: measure(name, commands, options.rounds, options.seconds) for name in options.workloads}
     if not report(results, list(commands)):
         sys.exit(f"A framework failed, or its losses are further than {LOSS_TOLERANCE} from MindSpore's.")
+    print_share_of_peak(results, list(commands))
+    if options.chart:
+        draw(results, list(commands), options.chart)
 
 
 if __name__ == "__main__":

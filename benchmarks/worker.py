@@ -33,7 +33,7 @@ def _time_steps(step: Callable[[], float], seconds: float) -> list[float]:
     return times[1:]
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -53,4 +53,4 @@ def run(step: Callable[[], float], serve: bool) -> None:
         return
     _reply(losses=losses)
     for seconds in sys.stdin:
-        _reply(times=_time_steps(step, float(seconds)), peak_bytes=_peak_bytes())
+        _reply(times=_time_steps(step, float(seconds)), peak_bytes=peak_bytes())

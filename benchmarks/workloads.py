@@ -42,6 +42,29 @@ WORKLOADS = {
     "lstm": Workload("LSTM, 2 layers of 256, 64 steps, batch 32", (32, 64), 1e-1, tokens=True),
 }
 
+
+def _in_blocks(blocks: list[tuple[int, int]], channels: int, side: int, residual: bool) -> int:
+    total = 0
+    for outputs, stride in blocks:
+        side //= stride
+        if residual:
+            total += side**2 * outputs * (9 * channels + 9 * outputs + (stride > 1) * channels)
+        else:
+            total += side**2 * channels * (9 + outputs)
+        channels = outputs
+    return total + channels * CLASSES
+
+
+# In the convolutions and matrix products of one sample's forward pass.
+MULTIPLICATIONS = {
+    "mlp": 784 * 512 + 512 * 512 + 512 * CLASSES,
+    "lenet": 28**2 * 25 * 6 + 10**2 * 25 * 6 * 16 + 400 * 120 + 120 * 84 + 84 * CLASSES,
+    "resnet": 32**2 * 27 * 64 + _in_blocks(RESNET_BLOCKS, 64, 32, residual=True),
+    "mobilenet": 48**2 * 27 * 32 + _in_blocks(MOBILENET_BLOCKS, 32, 48, residual=False),
+    "transformer": 4 * 128 * (12 * WIDTH**2 + 2 * 128 * WIDTH),
+    "lstm": 2 * 64 * 8 * WIDTH**2,
+}
+
 _MINDSPORE_NAMES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
 
 
