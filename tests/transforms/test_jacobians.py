@@ -36,6 +36,8 @@ def test_aux_outputs_and_weights():
     assert_tree((value, pull_back(f32(1)), aux), (6, ((6, 3), (2,)), 3))
     with pytest.raises(ValueError, match="shapes"):
         ms.jvp(ops.neg, f32([1, 2]), f32([1]))
+    with pytest.raises(TypeError, match="one Tensor in 'v' for each"):
+        ms.jvp(ops.neg, f32([1]), (f32([1]), f32([1])))
 
 
 @pytest.mark.parametrize("jacobian", [ms.jacfwd, ms.jacrev])

@@ -50,6 +50,8 @@ def _push_forward(call: Linearized, output: Any, has_aux: bool, tangents: dict[i
 
 def _tangents(who: str, inputs: Sequence[Any], v: Any) -> dict[int, Tensor]:
     tangents = [require_tensor(who, "v", x) for x in _as_tuple(v)]
+    if len(tangents) != len(inputs):
+        raise TypeError(f"{who} needs one Tensor in 'v' for each of the {len(inputs)} inputs, but got {len(tangents)}.")
     if [x.shape for x in tangents] != [require_tensor(who, "inputs", x).shape for x in inputs]:
         shapes = [[x.shape for x in tensors] for tensors in (inputs, tangents)]
         raise ValueError(f"{who} needs 'v' to have the inputs' shapes {shapes[0]}, but got {shapes[1]}.")
