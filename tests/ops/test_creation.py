@@ -96,7 +96,7 @@ CASES = [
     Case("shape-as-tensor", [ops.TensorShape(), ops.DynamicShape(), ops.dyn_shape], [X], np.int64([2, 3])),
     Case(
         "tuple-to-array",
-        lambda: (ops.tuple_to_array((1, 2)), ops.TupleToArray()((0.5,))),
+        lambda: (ops.tuple_to_array(range(1, 3)), ops.TupleToArray()((0.5,))),
         [],
         (np.int32([1, 2]), np.float32([0.5])),
     ),

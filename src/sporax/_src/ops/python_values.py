@@ -70,7 +70,7 @@ class TupleToArray(Primitive):
     """Return a tuple of numbers as a tensor, int32 for ints and float32 for floats."""
 
     def __call__(self, input_x: Sequence[Any]) -> Tensor:
-        items = require_type(self, "input_x", input_x, tuple, list)
+        items = require_type(self, "input_x", input_x, tuple, list, range)
         return _narrowed(as_tensor([require_scalar(self, "input_x", x) for x in items]))
 
 
