@@ -48,6 +48,25 @@ def test_an_index_out_of_range_raises_and_updates_no_weight(mode, ids, labels, m
     assert np.isfinite(step(i32(IDS), i32(LABELS)).item())
 
 
+def test_state_made_from_other_new_state_is_all_kept_or_all_written(graph_mode):
+    moment, weight, twin, previous = (Parameter(f32([value, value])) for value in (1, 2, 3, 4))
+
+    @ms.jit
+    def step(x, index):
+        ops.assign(previous, weight)
+        new = moment * 2 + x
+        ops.assign(moment, new)
+        ops.assign(twin, new)
+        ops.assign(weight, weight - new)
+        return x[index]
+
+    with pytest.raises(RuntimeError, match="got 5"):
+        step(f32([1, 2]), i32(5))
+    assert [p.tolist() for p in (moment, weight, twin, previous)] == [[1, 1], [2, 2], [3, 3], [4, 4]]
+    step(f32([1, 2]), i32(0))
+    assert [p.tolist() for p in (moment, weight, twin, previous)] == [[3, 4], [-1, -2], [3, 4], [2, 2]]
+
+
 def test_an_interrupt_waits_until_the_parameters_are_whole(graph_mode, monkeypatch):
     step, reference = trainer(), trainer()
     ms.set_seed(1)

@@ -137,3 +137,13 @@ def test_context():
     assert ms.get_context("device_target") in ("CPU", "GPU") and ms.get_context("max_call_depth") == 5000
     with pytest.raises(ValueError, match="Did you mean 'mode'"):
         ms.set_context(moed=0)
+
+
+def test_the_tier_follows_the_work_and_where_the_data_is():
+    def on_host(x):
+        return isinstance(x._storage.read().data, np.ndarray)
+
+    medium, large = Tensor(np.ones((512, 512), np.float32)), Tensor(np.ones((2048, 1024), np.float32))
+    assert on_host(medium + 1) and not on_host(large + 1)
+    assert not on_host((large + 1)[:512, :512] + 1)
+    assert on_host(ops.gather(large, Tensor([3]), 0))

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sporax._src.backend.kernels import banded, convolution, depthwise, plain, unfolded, winograd
+from sporax._src.backend.kernels import banded, convolution, depthwise, grouped, plain, unfolded, winograd
 from sporax._src.backend.kernels.convolution import Geometry
 from sporax._src.backend.kernels.options import cpu_compiler_options
+from sporax._src.backend.kernels.restated import restate
 
 METHODS = {
     "banded": banded,
@@ -70,12 +71,13 @@ def test_a_method_matches_plain_on_any_shape(name, seed):
     [
         ((2, 16, 16, 64), (64, 64, 3, 3), geometry(), np.float32, winograd.TILE_4),
         ((8, 4, 4, 64), (64, 64, 3, 3), geometry(), np.float32, winograd.TILE_2),
-        ((8, 4, 4, 64), (64, 64, 3, 3), geometry(), np.float64, plain),
+        ((8, 4, 4, 64), (64, 64, 3, 3), geometry(), np.float64, unfolded),
+        ((2, 2, 2, 64), (16, 64, 5, 5), geometry(1, 2), np.float32, unfolded),
         ((2, 9, 9, 4), (4, 1, 5, 5), geometry(2, 2, groups=4), np.float64, depthwise),
         ((2, 8, 8, 16), (8, 16, 1, 1), geometry(2, 0), np.float32, unfolded),
         ((2, 12, 12, 1), (6, 1, 5, 5), geometry(1, 0), np.float32, banded),
-        ((2, 6, 6, 4), (8, 1, 3, 3), geometry(groups=4), np.float32, plain),
-        ((2, 6, 6, 4), (4, 1, 3, 3), geometry(dilation=2, groups=4), np.float32, plain),
+        ((2, 6, 6, 4), (8, 1, 3, 3), geometry(groups=4), np.float32, grouped),
+        ((2, 6, 6, 4), (4, 1, 3, 3), geometry(dilation=2, groups=4), np.float32, grouped),
         ((2, 6, 6, 4), (4, 1, 3, 3), geometry(groups=4), jnp.bfloat16, plain),
         ((2, 6, 4), (3, 4, 3), geometry(rank=1), np.float16, plain),
         ((0, 6, 6, 4), (3, 4, 1, 1), geometry(), np.float32, plain),
@@ -84,7 +86,7 @@ def test_a_method_matches_plain_on_any_shape(name, seed):
 def test_the_chosen_method_matches_plain(x_shape, weight_shape, shape, dtype, method):
     assert convolution.choose_method("input gradient", x_shape, weight_shape, shape, np.dtype(dtype)) is method
     inputs = operands(x_shape, weight_shape, shape, dtype)
-    tolerance = 1e-12 if dtype == np.float64 else 2e-5
+    tolerance = {8: 1e-12, 4: 2e-5, 2: 1e-2}[np.dtype(dtype).itemsize]
     assert_agree(results(convolution, shape, True), results(convolution, shape, False), inputs, tolerance)
 
 
@@ -111,3 +113,30 @@ def test_plain_input_gradient_with_padding_wider_than_the_kernel():
         expected[:, i : i + 10, j : j + 9] += dout @ weight[:, :, i, j]
     actual = jax.jit(lambda dout, weight: plain.input_gradient(dout, weight, x.shape, shape))(dout, weight)
     np.testing.assert_allclose(actual, expected[:, 4:8, 5:10], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["narrow groups", "multiplier", "dilated depthwise", "strided volume"])
+@settings(max_examples=4, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 2**32))
+def test_a_restated_convolution_matches_plain(kind, seed):
+    random, rank = np.random.default_rng(seed), 3 if kind == "strided volume" else 2
+
+    def draw(low, high, count=rank):
+        return tuple(random.integers(low, high + 1, count).tolist())
+
+    groups, channels, filters, strides, dilation = {
+        "narrow groups": (6, *draw(2, 8, 2), draw(1, 2), draw(1, 2)),
+        "multiplier": (3, 1, *draw(2, 3, 1), draw(1, 2), draw(1, 2)),
+        "dilated depthwise": (3, 1, 1, (1, 1), draw(2, 3)),
+        "strided volume": (1, *draw(1, 3, 2), (*draw(1, 3, 2), 2), draw(1, 2)),
+    }[kind]
+    shape = Geometry(strides, tuple(draw(0, 4, 2) for _ in range(rank)), dilation, groups)
+    x_shape, weight_shape = (2, *draw(7, 10), groups * channels), (groups * filters, channels, *draw(1, 3))
+    assert restate(x_shape, weight_shape, shape, np.dtype(np.float32))
+    assert_agree(results(convolution, shape, True), results(plain, shape), operands(x_shape, weight_shape, shape))
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (2, 5)])
+def test_unfolding_in_the_order_of_the_filters(kernel):
+    shape = Geometry((2, 1), ((1, 0), (2, 1)), (1, 1), 1)
+    assert_agree(results(unfolded, shape), results(plain, shape), operands((2, 4, 3, 3), (24, 3, *kernel), shape))

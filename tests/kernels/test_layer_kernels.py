@@ -27,19 +27,20 @@ def assert_all_close(actual, expected, tolerance=1e-9):
         np.testing.assert_allclose(got, wanted, tolerance, tolerance, strict=True)
 
 
-@settings(max_examples=8, derandomize=True, deadline=None)
+@pytest.mark.parametrize("lengths", [(1, 4), (4, 7)])
+@settings(max_examples=6, derandomize=True, deadline=None)
 @given(seed=st.integers(0, 2**32))
-def test_tuned_pooling_gradients_match_plain(seed):
+def test_tuned_pooling_matches_plain(lengths, seed):
     random = np.random.default_rng(seed)
-    size, strides = (tuple(random.integers(1, 4, 2).tolist()) for _ in range(2))
+    size, strides = (tuple(random.integers(*bounds, 2).tolist()) for bounds in (lengths, (1, 4)))
     window = Window(size, strides, tuple(tuple(random.integers(0, length, 2).tolist()) for length in size))
-    x = random.integers(-3, 1, (2, *random.integers(3, 9, 2), 3)).astype(np.float32)  # Full of ties.
+    x = random.integers(-3, 1, (2, *random.integers(6, 11, 2), 3)).astype(np.float32)  # Full of ties.
     dout = random.integers(1, 9, (2, *window.geometry.output_size(x.shape[1:3], size), 3)).astype(np.float32)
 
     def gradients(x, dout, tuned):
         out = pooling.max_pool(x, window, tuned)
         maximum = pooling.max_pool_gradient(x, out, dout, window, tuned)
-        return maximum, pooling.sum_pool_gradient(dout, x.shape, window, tuned)
+        return out, maximum, pooling.sum_pool_gradient(dout, x.shape, window, tuned)
 
     assert_all_close(*run(lambda *xs: (gradients(*xs, True), gradients(*xs, False)), x, dout))
 
@@ -93,13 +94,16 @@ def test_batch_norm_gradient_is_accurate_beside_a_large_mean():
         np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-3 * np.abs(wanted).max())
 
 
-def test_lstm_matches_its_recurrence_and_its_derivative():
-    *inputs, dhs, dcs = normal((4, 2, 12), (2, 3), (2, 3), (12, 3), (4, 2, 3), (4, 2, 3))
+@pytest.mark.parametrize("width", [3, 128])
+def test_lstm_matches_its_recurrence_and_its_derivative(width):
+    state, states = (2, width), (4, 2, width)
+    *inputs, dhs, dcs = normal((4, 2, 4 * width), state, state, (4 * width, width), states, states)
 
     def both(*inputs):
-        outputs, pull = jax.vjp(recurrent.lstm, *inputs)
+        outputs, pull = jax.vjp(lambda *xs: recurrent.lstm(*xs, tuned=False), *inputs)
         derived = pull((dhs, dcs, jnp.zeros_like(outputs[2])))
-        return outputs, recurrent.lstm_gradient(*inputs[1:], *outputs, dhs, dcs), derived
+        outputs = recurrent.lstm(*inputs, tuned=True)
+        return outputs, recurrent.lstm_gradient(*inputs[1:], *outputs, dhs, dcs, tuned=True), derived
 
     (hs, cs, _), written, derived = run(both, *inputs)
     projected, h, c, w_hh = inputs
@@ -117,6 +121,17 @@ def test_matmul_transposes_and_broadcasts(transpose_a, transpose_b, a_batch, b_b
     a, b = normal((*a_batch, 3, 4), (*b_batch, 4, 5))
     stored = a.mT if transpose_a else a, b.mT if transpose_b else b
     assert_all_close([run(lambda a, b: matmul(a, b, transpose_a, transpose_b, True), *stored)], [a @ b])
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_a_product_of_few_rows_and_its_gradient(batch):
+    a, b, dout = normal((*batch, 5, 256), (300, 256), (*batch, 5, 300))
+
+    def both(a, b, dout):
+        out, pull = jax.vjp(lambda a, b: matmul(a, b, False, True, True), a, b)
+        return out, pull(dout)[0]
+
+    assert_all_close(run(both, a, b, dout), [a @ b.T, dout @ b])
 
 
 def test_only_a_refused_compiler_option_is_left_out(monkeypatch):

@@ -10,11 +10,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from sporax._src.backend import lowering, tuning
 from sporax._src.backend.eager import device_data
 from sporax._src.compiler.passes import optimized
+from sporax._src.compiler.passes.commits import with_commits
 from sporax._src.compiler.staged import Staged, communicates
 from sporax._src.core.handle import Handle
 from sporax._src.core.ir import Array, Graph
@@ -58,11 +58,8 @@ def compile_graph(
 def _step(graph: Graph, state_count: int, can_fail: bool, is_sharded: bool) -> Any:
     def step(state: Sequence[Array], others: Sequence[Array]) -> list[Array]:
         with outside_capture(), changed(partitioning=is_sharded):
-            outputs = lowering.evaluate(optimized(graph), [*state, *others])
-        if can_fail:
-            failed = outputs[-1][0] != 0
-            outputs[:state_count] = [jnp.where(failed, old, new) for old, new in zip(state, outputs, strict=False)]
-        return outputs
+            whole = with_commits(optimized(graph), state_count, can_fail, early=tuning.tuned())
+            return lowering.evaluate(whole, [*state, *others])
 
     return step
 

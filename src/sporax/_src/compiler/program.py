@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from sporax._src.backend.kernels.heap import release_free_pages
 from sporax._src.compiler.arguments import Arguments
 from sporax._src.compiler.executable import compile_graph, give_up, interrupts_deferred, lend
 from sporax._src.compiler.guards import Guard
@@ -77,6 +78,7 @@ class Program:
         if not self._compiled:
             self.executable.lower(list(map(lend, state)), others).compile()
             self._compiled = True
+            release_free_pages()
 
     def _rebind(self, state: list[Handle], arrays: list[Array]) -> None:
         for tensor, array in zip(state, arrays, strict=False):

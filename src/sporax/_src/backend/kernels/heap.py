@@ -20,3 +20,9 @@ def keep_heap() -> None:
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_ARENA_MAX, 1)
+
+
+def release_free_pages() -> None:
+    """Give back what the heap holds and nothing uses, such as the remains of a compilation."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

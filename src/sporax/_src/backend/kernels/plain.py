@@ -29,12 +29,12 @@ def input_gradient(dout: Array, weight: Array, x_shape: Shape, geometry: Geometr
 
 def weight_gradient(x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
     if geometry.groups > 1 and state.partitioning:
-        return _grouped_weight_gradient(x, dout, weight_shape, geometry)
+        return weight_gradient_by_taps(x, dout, weight_shape, geometry)
     weight = jax.ShapeDtypeStruct(weight_shape, dout.dtype)
     return jax.linear_transpose(lambda weight: convolve(x, weight, geometry), weight)(dout)[0]
 
 
-def _grouped_weight_gradient(x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
+def weight_gradient_by_taps(x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
     """One product for each tap. When some devices repeat others' work, XLA counts theirs twice in its own version."""
     padded = jnp.pad(x, [(0, 0), *geometry.padding, (0, 0)])
     by_group = dout.reshape(*dout.shape[:-1], geometry.groups, -1)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from sporax._src.backend.kernels import windows
 from sporax._src.backend.kernels.geometry import Geometry, Shape
 
-_MOST_TAPS = 9
+_MOST_TAPS = 13
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,27 @@ def _spread(dout: Array, x_shape: Shape, window: Window, winners: Array | None =
     return windows.merge_phases(windows.add_all(shares), x_shape, geometry)
 
 
+def _by_axis(window: Window) -> tuple[Window, Window] | None:
+    """Split a large window that overlaps its neighbours into a row and a column of it."""
+    if len(window.size) != 2 or not max(window.strides) * 2 <= max(window.size) <= _MOST_TAPS < math.prod(window.size):
+        return None
+    (height, width), (down, across), (rows, columns) = window.size, window.strides, window.padding
+    return Window((1, width), (1, across), ((0, 0), columns)), Window((height, 1), (down, 1), (rows, (0, 0)))
+
+
 def max_pool(x: Array, window: Window, tuned: bool) -> Array:
-    """The largest value in each window. XLA's own kernel is used, tuned or not."""
-    return _reduce(x, _lowest(x.dtype), lax.max, window)
+    """The largest value in each window."""
+    for part in (tuned and _by_axis(window)) or (window,):
+        x = _reduce(x, _lowest(x.dtype), lax.max, part)
+    return x
 
 
 def max_pool_gradient(x: Array, out: Array, dout: Array, window: Window, tuned: bool) -> Array:
     """The gradient of `max_pool`. Of equal values, the first in the window gets all of it."""
+    if tuned and (parts := _by_axis(window)):
+        row, column = parts
+        halfway = max_pool(x, row, tuned)
+        return max_pool_gradient(x, halfway, max_pool_gradient(halfway, out, dout, column, tuned), row, tuned)
     if not (tuned and _is_small_2d(x.shape, window)):
         return jax.vjp(lambda x: max_pool(x, window, False), x)[1](dout)[0]
     taps = windows.taps(x, window.size, window.geometry, np.nan)  # Padding equals nothing, so it never wins.

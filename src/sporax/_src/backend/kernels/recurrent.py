@@ -4,6 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from sporax._src.backend.kernels.matmul import matmul
+
 State = tuple[Array, Array]
 
 
@@ -13,16 +15,15 @@ def _activate(gates: Array) -> Array:
     return jnp.tanh(gates * scale) * scale + (1 - scale)
 
 
-def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, Array, Array]:
+def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array, tuned: bool) -> tuple[Array, Array, Array]:
     """Run over `projected`, the (steps, batch, 4 * hidden) input projections with their biases.
 
     Returns the hidden and cell state of every step, and the activated gates.
     """
-    recurrent = lax.optimization_barrier(w_hh.T)
 
     def step(state: State, inputs: Array) -> tuple[State, tuple[Array, Array, Array]]:
         h, c = state
-        gates = _activate(inputs + h @ recurrent)
+        gates = _activate(inputs + matmul(h, w_hh, False, True, tuned))
         i, f, g, o = jnp.split(gates, 4, -1)
         c = f * c + i * g
         h = o * jnp.tanh(c)
@@ -32,9 +33,10 @@ def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, Ar
 
 
 def lstm_gradient(
-    h0: Array, c0: Array, w_hh: Array, hs: Array, cs: Array, gates: Array, dhs: Array, dcs: Array
+    h0: Array, c0: Array, w_hh: Array, hs: Array, cs: Array, gates: Array, dhs: Array, dcs: Array, *, tuned: bool
 ) -> tuple[Array, Array, Array, Array]:
     """The gradients of `lstm`'s states for projected, h0, c0 and w_hh."""
+    transposed = lax.optimization_barrier(w_hh.T)
 
     def step(carried: State, saved: tuple[Array, ...]) -> tuple[State, Array]:
         gates, c_before, c, dh, dc = saved
@@ -45,7 +47,7 @@ def lstm_gradient(
         dgates = jnp.concatenate(
             [dc * g * i * (1 - i), dc * c_before * f * (1 - f), dc * i * (1 - g * g), dh * squashed * o * (1 - o)], -1
         )
-        return (dgates @ w_hh, dc * f), dgates
+        return (matmul(dgates, transposed, False, True, tuned), dc * f), dgates
 
     def before(first: Array, states: Array) -> Array:
         return jnp.concatenate([first[None], states])[:-1]

@@ -1,0 +1,75 @@
+"""Updating state in place.
+
+An optimizer computes a new moment, and from it a new weight. XLA would compute the moment again inside the weight's
+loop, which then needs the old moment after it is overwritten, and so a copy of it. Here each new value of the state is
+finished first, and later nodes read the finished one.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+
+import jax.numpy as jnp
+
+from sporax._src.backend.kernels.fusion import finished
+from sporax._src.core.ir import Array, Graph, Node, Value
+from sporax._src.core.primitive import Primitive
+from sporax._src.ops.assignment import Assign
+from sporax._src.ops.identity import Identity, StopGradient
+
+
+class _Commit(Primitive):
+    """A state's next value: the old one if the status is set. With `finish`, XLA fuses nothing across it."""
+
+    def kernel(self, old: Array, new: Array, status: Array | None, finish: bool) -> Array:
+        kept = new if status is None else jnp.where(status[0] != 0, old, new)
+        return finished(kept) if finish else kept
+
+
+def _without_aliases(graph: Graph) -> Graph:
+    """Return the graph with one Value for each array, so that the readers of a written value are found."""
+    originals: dict[Value, Value] = {}
+    nodes = []
+    for node in graph.nodes:
+        inputs = [originals.get(x, x) if type(x) is Value else x for x in node.inputs]
+        if type(node.op) in (Assign, Identity, StopGradient):
+            originals[node.outputs[0]] = inputs[-1]
+        else:
+            nodes.append(dataclasses.replace(node, inputs=inputs))
+    return Graph(graph.inputs, nodes, [originals.get(x, x) for x in graph.outputs])
+
+
+def with_commits(graph: Graph, state_count: int, can_fail: bool, early: bool) -> Graph:
+    """Return a graph whose first `state_count` outputs are its first inputs again if it fails.
+
+    With `early`, the nodes that the status does not depend on read committed values. Those differ from the computed
+    ones only after a failure, when every result is thrown away.
+    """
+    early = early and not graph.has_effects
+    graph = _without_aliases(graph) if early else graph
+    status = graph.outputs[-1] if can_fail else None
+    nodes, outputs = list(graph.nodes), list(graph.outputs)
+    pending = collections.defaultdict(list)
+    for place, new in enumerate(outputs[:state_count]):
+        pending[new].append(place)
+
+    def commit(new: Value, finish: bool) -> Value:
+        for place in pending.pop(new):
+            outputs[place] = Value(None, new.shape, new.dtype)
+            nodes.append(Node(_Commit(), [graph.inputs[place], new, status, finish], (outputs[place],)))
+        return outputs[place]
+
+    if early:
+        nodes = list(Graph(graph.inputs, nodes, [status] if status else []).pruned().nodes)
+        before_status = set(nodes)
+        committed: dict[Value, Value] = {}
+        later = [node for node in graph.nodes if node not in before_status]
+        read = {x for node in later for x in node.operands}
+        for node in later:
+            inputs = [committed.get(x, x) if type(x) is Value else x for x in node.inputs]
+            nodes.append(dataclasses.replace(node, inputs=inputs))
+            committed.update({x: commit(x, True) for x in node.outputs if x in pending and x in read})
+    for new in list(pending):
+        commit(new, False)
+    return Graph(graph.inputs, nodes, outputs)
