@@ -54,7 +54,7 @@ def apply(op: Primitive, *arguments: Any) -> Any:
             scope.add(node)
         for tape in tapes:
             tape.record(node)
-    return wrap(result) if type(result) is Value else tuple(map(wrap, result))
+    return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
 
 def _refusal(op: Primitive, inputs: Sequence[Any], error: Exception) -> Exception:
