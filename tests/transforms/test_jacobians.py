@@ -79,3 +79,9 @@ def test_random_numbers_under_vmap_may_fall_back():
     with pytest.warns(UserWarning, match="vmap"):
         first, second = ms.vmap(ops.dropout)(f32(np.ones((2, 64)))).asnumpy()
     assert (first != second).any()
+
+
+def test_two_gradients_for_one_output_are_refused():
+    x = f32([1, 2])
+    with pytest.raises(TypeError, match="one gradient for the one output"):
+        ms.vjp(ops.neg, x)[1](x, x)

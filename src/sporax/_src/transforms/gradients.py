@@ -98,6 +98,8 @@ def _seeds(output: Any, sens: Any) -> Iterable[tuple[Value, Tensor]]:
         for place, (name, item) in enumerate(items.items()):
             yield from _seeds(item, given[name if name in given else place])
     elif type(output) is Value:
+        if len(tree.tensors(sens)) > 1:
+            raise TypeError(f"'sens' needs one gradient for the one output, but got {describe(sens)}.")
         yield output, fitted(sens[0] if isinstance(sens, tuple) and len(sens) == 1 else sens, output, "'sens'")
 
 
