@@ -1,9 +1,12 @@
+import functools
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import sporax
+from sporax._src.backend import tuning
+from sporax._src.backend.kernels import options
 
 sporax.alias_mindspore()
 os.environ.setdefault("SPORAX_CACHE", "off")
@@ -33,3 +36,17 @@ def no_fallback(monkeypatch, request):
     """Code that is meant to compile must, unless the test's name says that it may fall back."""
     monkeypatch.setenv("SPORAX_FALLBACK", "warn" if "fall_back" in request.node.name else "error")
     monkeypatch.setattr("sporax._src.core.errors._warned", set())
+
+
+@functools.cache
+def quick_compiler_options():
+    quick = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    accepted = {name: value for name, value in quick.items() if options._accepts({name: value})}
+    return options.cpu_compiler_options() | accepted
+
+
+@pytest.fixture(autouse=True)
+def quick_compiles(monkeypatch, request):
+    """Tables of tiny cases spend their time in XLA's code generator. The other folders use it as users do."""
+    if request.path.parent.name in ("core", "nn", "numpy", "ops", "transforms"):
+        monkeypatch.setattr(tuning, "cpu_compiler_options", quick_compiler_options)

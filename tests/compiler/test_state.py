@@ -67,7 +67,15 @@ def test_state_made_from_other_new_state_is_all_kept_or_all_written(graph_mode):
     assert [p.tolist() for p in (moment, weight, twin, previous)] == [[3, 4], [-1, -2], [3, 4], [2, 2]]
 
 
-def test_an_interrupt_waits_until_the_parameters_are_whole(graph_mode, monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_an_interrupt_waits_until_the_parameters_are_whole(graph_mode, interruptible, monkeypatch):
     step, reference = trainer(), trainer()
     ms.set_seed(1)
     for _ in range(2):
