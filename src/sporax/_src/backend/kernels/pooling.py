@@ -1,6 +1,5 @@
 """Max and sum pooling of channels-last activations."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,11 +83,12 @@ def max_pool_gradient(x: Array, out: Array, dout: Array, window: Window, tuned: 
         return max_pool_gradient(x, halfway, max_pool_gradient(halfway, out, dout, column, tuned), row, tuned)
     if not (tuned and _is_small_2d(x.shape, window)):
         return jax.vjp(lambda x: max_pool(x, window, False), x)[1](dout)[0]
-    taps = windows.taps(x, window.size, window.geometry, np.nan)  # Padding equals nothing, so it never wins.
-    last = jnp.full(out.shape, len(taps) - 1, np.int32)
-    winners = functools.reduce(
-        lambda later, tap: jnp.where(taps[tap] == out, np.int32(tap), later), reversed(range(len(taps) - 1)), last
-    )
+    # Not by comparing with `out`: XLA may compute x again here, and round it differently.
+    best, *others = windows.taps(x, window.size, window.geometry, np.nan)
+    winners = jnp.zeros(out.shape, np.int32)
+    for number, tap in enumerate(others, 1):
+        wins = (tap > best) | jnp.isnan(best)  # Padding is NaN, so it loses to anything.
+        best, winners = jnp.where(wins, tap, best), jnp.where(wins, np.int32(number), winners)
     return _spread(dout, x.shape, window, lax.optimization_barrier(winners))
 
 
