@@ -1,4 +1,4 @@
-"""Meshes of real devices, or of virtual ones on a CPU."""
+"""The device that work goes to, and meshes of real devices or of virtual ones on a CPU."""
 
 from __future__ import annotations
 
@@ -10,9 +10,16 @@ import jax.extend.backend
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from sporax._src.core.context import options
+from sporax._src.core.hardware import platform as platform
 from sporax._src.core.ir import Array
 
 MOST_VIRTUAL_DEVICES = 1024  # each takes a few threads
+
+
+def is_deterministic() -> bool:
+    """Tell whether the program has asked for runs that repeat bit for bit, with `deterministic="ON"`."""
+    return options["deterministic"] == "ON"
 
 
 def mesh_of(shape: Sequence[int]) -> Mesh:

@@ -12,11 +12,11 @@ import numpy as np
 
 from sporax._src.backend import tuning
 from sporax._src.backend.arrays import NUMPY_LIMIT, on_host
+from sporax._src.backend.devices import platform
 from sporax._src.backend.lowering import kernel_of
 from sporax._src.backend.platforms import without_native_rules
 from sporax._src.core import dtypes
 from sporax._src.core.contents import settle
-from sporax._src.core.context import get_context
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.keys import freeze
 from sporax._src.core.primitive import Primitive, Tier
@@ -24,6 +24,7 @@ from sporax._src.core.state import outside_capture
 
 # What is on the host already may be this much larger: XLA would gain less than it spends on compiling a new shape.
 _HOST_ALLOWANCE = 16
+_BESIDE_ACCELERATOR = 1 << 10  # with a GPU or a TPU, NumPy keeps only bookkeeping: host arrays up to this size
 _NOT_FOR_NUMPY = frozenset({dtypes.float16, dtypes.bfloat16})  # NumPy accumulates in half precision
 _EITHER = Tier.EITHER
 with np.errstate(all="ignore"):  # running in a copy of this context costs a tenth of entering `errstate`
@@ -90,17 +91,19 @@ def _for_numpy(op: Primitive, inputs: Sequence[Any]) -> list[Any] | None:
             x = x.data
             if type(x) is not np.ndarray:
                 return _for_numpy_by_bulk(op, inputs)
-            is_small = is_small and x.size <= NUMPY_LIMIT
+            is_small = is_small and (x.size <= _BESIDE_ACCELERATOR or (x.size <= NUMPY_LIMIT and platform() == "cpu"))
         arguments.append(x)
     return arguments if is_small else _for_numpy_by_bulk(op, inputs)
 
 
 def _for_numpy_by_bulk(op: Primitive, inputs: Sequence[Any]) -> list[Any] | None:
+    if platform() != "cpu":
+        return None
     operands = [x for x in inputs if type(x) is Value]
     for operand in operands:
         if operand.data is None:
             settle(operand, op.name)
-        if operand.dtype in _NOT_FOR_NUMPY or not (on_host(operand.data) or get_context("device_target") == "CPU"):
+        if operand.dtype in _NOT_FOR_NUMPY:
             return None
     bulk = op.bulk(*inputs)
     if bulk is None:

@@ -17,7 +17,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # "mesh" is a program that XLA splits among devices, and "NumPy" is eager work on arrays that XLA never sees.
-Platform = Literal["CPU", "GPU", "mesh", "NumPy"]
+Platform = Literal["CPU", "GPU", "TPU", "mesh", "NumPy"]
 
 
 def current_platform() -> Platform | None:

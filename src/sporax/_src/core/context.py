@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import copy
-import functools
-import importlib.util
 from collections.abc import Hashable
 from typing import Any
 
-import jax
-
+from sporax._src.core import hardware
 from sporax._src.core.checks import require_choice, require_int, require_type
-from sporax._src.core.errors import suggestion, warn_once
+from sporax._src.core.errors import suggestion
 
 __all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "STRICT", "COMPATIBLE", "LAX", "set_context", "get_context", "set_device"]
 
@@ -140,7 +137,7 @@ def set_context(**settings: Any) -> None:
             for key in require_type("set_context", name, value, dict):
                 require_choice("set_context", name, key, ("jit_level", "infer_boost"))
     if target := settings.pop("device_target", None):
-        _choose_device(target)
+        hardware.choose_target(target)
     options.update(copy.deepcopy(settings | settings.get("jit_config", {})))
 
 
@@ -153,7 +150,7 @@ def get_context(attr_key: str) -> Any:
     """
     _require_known("get_context", attr_key)
     if attr_key == "device_target":
-        return "GPU" if _wants_gpu() and jax.default_backend() == "gpu" else "CPU"
+        return hardware.platform().upper()
     return copy.copy(options[attr_key])
 
 
@@ -165,22 +162,6 @@ def set_device(device_target: str, device_id: int | None = None) -> None:
 def _require_known(who: str, name: str) -> None:
     if name not in options and name != "device_target":
         raise ValueError(f"{who} has no option '{name}'.{suggestion(name, [*options, 'device_target'])}")
-
-
-def _wants_gpu() -> bool:
-    """Tell whether a GPU could be in use, without starting a backend on a machine that has no plugin for one."""
-    return _has_plugins() and jax.default_device.value != "cpu"
-
-
-@functools.cache
-def _has_plugins() -> bool:
-    return importlib.util.find_spec("jax_plugins") is not None
-
-
-def _choose_device(target: str) -> None:
-    jax.config.update("jax_default_device", "cpu" if target == "CPU" else None)
-    if target != (actual := get_context("device_target")):
-        warn_once(f"There is no {target} device here, so Sporax runs on the {actual}.")
 
 
 _parallel_settings: dict[str, Hashable] = {}
