@@ -7,10 +7,11 @@ from hypothesis import HealthCheck, settings
 import sporax
 from sporax._src.backend import tuning
 from sporax._src.backend.cpu import options
+from sporax._src.compat.imports import install_alias
 
 pytest_plugins = ["public_calls"]
 
-sporax.alias_mindspore()
+install_alias()  # without the old NumPy of `alias_mindspore`, on which Sporax itself must not rely
 os.environ.setdefault("SPORAX_CACHE", "off")
 
 settings.register_profile(

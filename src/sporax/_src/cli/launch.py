@@ -8,13 +8,14 @@ import os
 import queue
 import re
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 from sporax._src.parallel import job
@@ -29,6 +30,17 @@ _WHY_ABORTED = (
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # It leads the ranks' process group, and kills that group when its input closes, even if the launcher was killed.
 _GUARD = ["/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -s KILL 0"]
+
+
+@dataclass(frozen=True)
+class Rank:
+    """A process to start, and where its output goes."""
+
+    place: job.Place
+    variables: dict[str, str] = field(default_factory=dict)
+    tag: str = ""  # begins each line that is shown
+    logs: tuple[Path, Path] | None = None  # files for its output and its errors
+    is_shown: bool = True
 
 
 def add_command(commands: Any) -> None:
@@ -49,26 +61,37 @@ def add_command(commands: Any) -> None:
 
 def launch(options: argparse.Namespace) -> int:
     """Run this machine's ranks, and return the exit status of the first that fails, or 2 for bad options."""
-    environment = os.environ | {"PYTHONUNBUFFERED": "1"}  # so that a rank that is killed has lost no output
     try:
         places = _places(options)
-        environment["SPORAX_TIMEOUT"] = str(
-            job.timeout() if options.timeout is None else job.parse_seconds("--timeout", options.timeout)
-        )
+        timeout = job.timeout() if options.timeout is None else job.parse_seconds("--timeout", options.timeout)
     except ValueError as error:
-        _say(str(error))
+        _say("sporax launch", str(error))
         return 2
-    # If mpirun started this launcher, its variables describe the launcher's place and not the ranks'.
-    environment = {name: value for name, value in environment.items() if not name.startswith("OMPI_COMM_WORLD_")}
     command = [sys.executable, "-m", "sporax", "run", *["-m"] * options.is_module, *options.command]
-    with _Ranks() as ranks:
-        for place in places:
-            tag = f"[rank {place.rank}] " if options.tag_output else ""
-            ranks.start(place.rank, command, environment | place.variables(), tag.encode())
-        status, reason = ranks.wait()
+    variables = {"SPORAX_TIMEOUT": str(timeout)}
+    ranks = [Rank(place, variables, f"[rank {place.rank}] " * options.tag_output) for place in places]
+    return run_ranks("sporax launch", command, ranks)
+
+
+def run_ranks(launcher: str, command: list[str], ranks: list[Rank]) -> int:
+    """Run a command once for each rank, and return the exit status of the first that fails."""
+    # If mpirun started this launcher, its variables describe the launcher's place and not the ranks'.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OMPI_COMM_WORLD_")}
+    environment["PYTHONUNBUFFERED"] = "1"  # so that a rank that is killed has lost no output
+    with contextlib.ExitStack() as files:
+        logs = {path: files.enter_context(_new_log(path)) for path in {p for rank in ranks for p in rank.logs or ()}}
+        with _Ranks() as running:
+            for rank in ranks:
+                running.start(rank, command, environment | rank.place.variables() | rank.variables, logs)
+            status, reason = running.wait()
     if status:
-        _say(reason)
+        _say(launcher, reason)
     return status
+
+
+def _new_log(path: Path) -> IO[bytes]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("wb", buffering=0)
 
 
 def _places(options: argparse.Namespace) -> list[job.Place]:
@@ -77,29 +100,25 @@ def _places(options: argparse.Namespace) -> list[job.Place]:
         raise ValueError("give a script, or -m and a module")
     if not options.is_module and not os.path.exists(options.command[0]):
         raise ValueError(f"no such script: {options.command[0]}")
-    if count < 1 or nodes < 1:
-        raise ValueError(f"-n and --nodes need to be at least 1, but got {count} and {nodes}")
     if nodes > 1 and (options.coordinator is None or options.node_rank is None):
         raise ValueError("several nodes need --node-rank, and --coordinator with an address of node 0")
-    if not 0 <= node < nodes:
-        raise ValueError(f"--node-rank needs to be from 0 to {nodes - 1}, but got {node}")
     host, port = job.parse_address("--coordinator", options.coordinator) if options.coordinator else (job.LOOPBACK, 0)
+    return places_on_node(count, nodes, node, host, port)
+
+
+def places_on_node(count: int, nodes: int, node: int, host: str, port: int) -> list[job.Place]:
+    """Return the places of one machine's `count` ranks. A port of 0 stands for a free one."""
+    if count < 1 or nodes < 1:
+        raise ValueError(f"the numbers of processes and nodes need to be at least 1, but got {count} and {nodes}")
+    if not 0 <= node < nodes:
+        raise ValueError(f"the node's rank needs to be from 0 to {nodes - 1}, but got {node}")
     if node == 0:
-        port = _free_port(host, port)
+        port = job.free_port(host, port)
     return [job.Place(node * count + local, nodes * count, local, host, port) for local in range(count)]
 
 
-def _free_port(host: str, port: int) -> int:
-    """Check that rank 0 can listen. gRPC would share a port with another job, and the two would mix."""
-    try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
-            return probe.getsockname()[1]
-    except OSError as error:
-        raise ValueError(f"node 0 cannot listen at {host}:{port}: {error.strerror}") from None
-
-
-def _say(text: str) -> None:
-    print(f"sporax launch: {text}", file=sys.stderr, flush=True)
+def _say(launcher: str, text: str) -> None:
+    print(f"{launcher}: {text}", file=sys.stderr, flush=True)
 
 
 class _Ranks(contextlib.ExitStack):
@@ -120,27 +139,30 @@ class _Ranks(contextlib.ExitStack):
         self._guard = self.enter_context(subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0))
         self.callback(self._end)
 
-    def start(self, rank: int, command: list[str], environment: dict[str, str], tag: bytes) -> None:
+    def start(self, rank: Rank, command: list[str], environment: dict[str, str], logs: dict[Path, IO[bytes]]) -> None:
         """Start a rank."""
         process = subprocess.Popen(
             command, env=environment | {job.REGISTER: self._register}, process_group=self._guard.pid,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
         )  # fmt: skip
-        self._processes[rank] = process
-        threading.Thread(target=lambda: self._events.put((rank, process.wait())), daemon=True).start()
-        for source, target in ((process.stdout, sys.stdout), (process.stderr, sys.stderr)):
-            self._relays.append(threading.Thread(target=self._relay, args=(source, target.buffer, tag), daemon=True))
+        self._processes[rank.place.rank] = process
+        threading.Thread(target=lambda: self._events.put((rank.place.rank, process.wait())), daemon=True).start()
+        for stream, (source, screen) in enumerate(((process.stdout, sys.stdout), (process.stderr, sys.stderr))):
+            targets = [(logs[rank.logs[stream]], b"")] if rank.logs else []
+            targets += [(screen.buffer, rank.tag.encode())] * rank.is_shown
+            self._relays.append(threading.Thread(target=self._relay, args=(source, targets), daemon=True))
             self._relays[-1].start()
 
-    def _relay(self, source: IO[bytes], target: IO[bytes], tag: bytes) -> None:
+    def _relay(self, source: IO[bytes], targets: list[tuple[IO[bytes], bytes]]) -> None:
         """Copy whole lines, so that those of different ranks do not mix."""
         with source, contextlib.suppress(BrokenPipeError):
             for line in source:
                 if _GLOO_GREETING.match(line):
                     continue
                 with self._output:
-                    target.write(tag + line.removesuffix(b"\n") + b"\n")
-                    target.flush()
+                    for target, tag in targets:
+                        target.write(tag + line.removesuffix(b"\n") + b"\n")
+                        target.flush()
 
     def wait(self) -> tuple[int, str]:
         """Wait until all have finished or one has failed. Return a status as a shell would, and what happened."""

@@ -1,24 +1,29 @@
-"""`sporax run`: like `python`, with `mindspore` meaning Sporax."""
+"""`sporax run`: like `python` or `bash`, with `mindspore` meaning Sporax."""
 
 from __future__ import annotations
 
 import argparse
 import importlib.util
 import os
+import re
 import runpy
+import secrets
+import shutil
+import signal
 import sys
-from types import TracebackType
 from typing import Any
 
 from sporax._src.compat.imports import STARTUP, alias_mindspore
-from sporax._src.compat.old_numpy import restore_aliases
+from sporax._src.compat.old_world import default_variables
 from sporax._src.core import errors
-from sporax._src.parallel import meetings
+from sporax._src.parallel import job, meetings
 
 
 def add_command(commands: Any) -> None:
     """Declare the subcommand."""
-    parser = commands.add_parser("run", help="run a script or a module, with `mindspore` meaning Sporax")
+    parser = commands.add_parser(
+        "run", help="run a Python script, a module or a shell script, with `mindspore` meaning Sporax"
+    )
     parser.usage = "sporax run [-m] PROGRAM [ARGS ...]"
     parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module, as in `python -m`")
     parser.add_argument(
@@ -36,17 +41,21 @@ def _handle(arguments: argparse.Namespace) -> int:
 
 
 def run(command: list[str], is_module: bool) -> int:
-    """Run a program in this process, and return 2 if it is not there."""
+    """Run a program in this process, or in its place if it is not Python. Return 2 if it is not there."""
     if not command:
         return _refuse("give a script, or -m and a module")
     program = command[0]
+    _prepare_children()
+    if not is_module and _is_shell_script(program):
+        return _run_shell_script(command)
+    if not is_module and not os.path.exists(program) and shutil.which(program):
+        return _become(command)
     alias_mindspore()
-    restore_aliases()
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+    default_variables()
     sys.argv[:] = command
     if not sys.flags.safe_path:
         sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(program))
-    sys.excepthook = _show_error
+    sys.excepthook = errors.show_error
     if is_module:
         if not _has_module(program):
             return _refuse(f"no module named '{program}'")
@@ -56,6 +65,43 @@ def run(command: list[str], is_module: bool) -> int:
     else:
         return _refuse(f"no such script: {program}")
     return 0
+
+
+def _prepare_children() -> None:
+    """Have every Python that this process starts, by whatever name or launcher, run as under `sporax run`."""
+    paths = {
+        "PYTHONPATH": [STARTUP, os.environ.get("PYTHONPATH")],
+        "PATH": [STARTUP / "first", os.environ.get("PATH", os.defpath), STARTUP / "last"],
+    }
+    for name, folders in paths.items():
+        os.environ[name] = os.pathsep.join(str(folder) for folder in folders if folder)
+    os.environ.update(_SPORAX_PYTHON=sys.executable, _SPORAX_STARTUP=str(STARTUP))
+
+
+def _first_line(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.readline(1000)
+
+
+def _is_shell_script(path: str) -> bool:
+    if path.endswith(".py") or not os.path.isfile(path):
+        return False
+    return path.endswith((".sh", ".bash")) or re.match(rb"#!.*\b(ba)?sh\b", _first_line(path)) is not None
+
+
+def _run_shell_script(command: list[str]) -> int:
+    if _first_line(command[0]).endswith(b"\r\n"):
+        return _refuse(f"{command[0]} has Windows line endings, which a shell cannot read. Convert it with dos2unix.")
+    return _become(["bash", *command])
+
+
+def _become(command: list[str]) -> int:
+    """Replace this process, so that signals and the exit status are the command's own."""
+    if os.name != "posix" or not shutil.which(command[0]):
+        return _refuse(f"this needs {command[0]} on a POSIX system")
+    os.environ.setdefault(job.NAME, secrets.token_hex(8))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the shell's pipes would inherit that
+    os.execvp(command[0], command)
 
 
 def _has_module(name: str) -> bool:
@@ -70,18 +116,3 @@ def _has_module(name: str) -> bool:
 def _refuse(reason: str) -> int:
     print(f"sporax run: {reason}", file=sys.stderr)
     return 2
-
-
-def _show_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    seen: list[BaseException] = []
-    link: BaseException | None = error
-    while link is not None and link not in seen:
-        seen.append(link)
-        errors.hide_internal_frames(link)
-        link = link.__cause__ or link.__context__
-    if not errors.shows_all_frames():
-        first = error.__traceback__
-        while first is not None and first.tb_frame.f_globals.get("main") is sys.modules["sporax._src.cli.main"].main:
-            first = first.tb_next  # the `sporax` executable itself
-        error.__traceback__ = first
-    sys.__excepthook__(kind, error, error.__traceback__)

@@ -17,12 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from sporax._src.compat.ascend import is_ascend_only, placeholder
+from sporax._src.compat.old_world import restore_libraries
 from sporax._src.compat.paths import EXTRA_NAMES, MODULES
 from sporax._src.core.errors import suggestion
 from sporax._src.core.public_paths import public_modules
 from sporax._src.version import MINDSPORE_VERSION
 
-# On the path of child processes, this folder gives them the alias and the metadata of its distribution.
+# On the path of child processes, this folder gives them the alias, its distribution's metadata and the old libraries.
 STARTUP = Path(__file__).with_name("startup")
 
 
@@ -134,7 +135,16 @@ def install_paths() -> None:
 
 
 def alias_mindspore() -> None:
-    """Make `import mindspore` give Sporax in this process, as `sporax run` does."""
+    """Make `import mindspore` give Sporax in this process, and restore what old programs use of NumPy 1 and Pillow.
+
+    `sporax run` does the same.
+    """
+    install_alias()
+    restore_libraries()
+
+
+def install_alias() -> None:
+    """Make `import mindspore` give Sporax, and leave other libraries as they are."""
     if sys.modules.get("mindspore", sys.modules["sporax"]) is not sys.modules["sporax"]:
         raise RuntimeError("alias_mindspore must be called before the real MindSpore is imported.")
     vars(sys.modules["sporax"])["__version__"] = MINDSPORE_VERSION  # programs choose their spellings by it

@@ -106,6 +106,21 @@ def hide_internal_frames(error: BaseException) -> None:
     error.__traceback__ = kept
 
 
+def show_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """Print an uncaught exception and its causes with only the user's frames. This is a `sys.excepthook`."""
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in seen:
+        seen.append(link)
+        hide_internal_frames(link)
+        link = link.__cause__ or link.__context__
+    first = error.__traceback__
+    command = getattr(sys.modules.get("sporax._src.cli.main"), "main", None)
+    if command and first and first.tb_frame.f_globals.get("main") is command and not shows_all_frames():
+        error.__traceback__ = first.tb_next  # the `sporax` executable itself
+    sys.__excepthook__(kind, error, error.__traceback__)
+
+
 def cell_path(cells: tuple[Any, ...]) -> str:
     """Name the innermost of nested Cells, as in `backbone.layer2.conv1 (Conv2d)`."""
     innermost = cells[-1]

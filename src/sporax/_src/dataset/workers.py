@@ -7,7 +7,9 @@ import and runs no module's top-level code again.
 
 import atexit
 import contextlib
+import functools
 import importlib
+import importlib.metadata
 import io
 import marshal
 import mmap
@@ -15,6 +17,7 @@ import os
 import pickle
 import queue
 import random
+import re
 import signal
 import site
 import subprocess
@@ -173,9 +176,24 @@ def _users_modules() -> list[ModuleType]:
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         is_source = isinstance(file, str) and file.endswith(".py") and module.__name__ == name
-        if is_source and not str(file).startswith((*libraries, own)) and "site-packages" not in str(file):
+        if is_source and not str(file).startswith((*libraries, own)) and not _is_library(name, str(file)):
             found.append(module)
     return found
+
+
+def _is_library(name: str, file: str) -> bool:
+    """Tell whether a module outside this environment was installed, as by `pip install --target`, or is the pickler."""
+    package = name.partition(".")[0]
+    if "site-packages" in file or package == cloudpickle.__name__:
+        return True
+    folders, depth = Path(file).parents, name.count(".") + (Path(file).name == "__init__.py")
+    return depth < len(folders) and package in _installed_in(folders[depth])
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    records = (found.read_text("RECORD") or "" for found in importlib.metadata.distributions(path=[str(folder)]))
+    return {re.split(r"[/.]", line)[0] for record in records for line in record.splitlines()}
 
 
 def _global_generator(is_numpy: bool) -> object:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
+import socket
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 REGISTER = "_SPORAX_REGISTER"  # the variable that names the folder for `sign_in`
+NAME = "_SPORAX_JOB"  # the variable that tells one run of a shell script from another
 DEFAULT_TIMEOUT = 1800.0
 _LONGEST_SILENCE = 30.0
 
@@ -57,15 +60,15 @@ def find_place() -> Place | None:
     """Return this process's place, or None if it is alone."""
     if (setting := announced()) is None:
         return None
-    address = os.environ.get("SPORAX_COORDINATOR") or _address_under_mpirun()
+    address = os.environ.get("SPORAX_COORDINATOR") or _address_under_mpirun() or _address_by_rank_table()
     for size, rank, local_rank in _VARIABLES:
         if address and _number(size) > 1 and 0 <= _number(rank, -1) < _number(size):
             host, port = parse_address("SPORAX_COORDINATOR", address)
             return Place(_number(rank), _number(size), _number(local_rank), host, port)
     raise RuntimeError(
-        f"init cannot find the other processes of its job ({setting}). Start the program with `sporax launch`; or give "
-        "each process SPORAX_COORDINATOR=HOST:PORT, an address of rank 0's machine, and start them with mpirun or "
-        "with RANK_SIZE and a RANK_ID below it."
+        f"init cannot find the other processes of its job ({setting}). Start the program with `sporax launch`, or "
+        "its shell script with `sporax run`; or give each process SPORAX_COORDINATOR=HOST:PORT, an address of rank 0's "
+        "machine, and start them with mpirun or with RANK_SIZE and a RANK_ID below it."
     )
 
 
@@ -75,10 +78,36 @@ def place_at(name: str, address: str, rank: int, size: int) -> Place:
 
 
 def _address_under_mpirun() -> str | None:
-    """On one machine, ranks agree on a port by the name of their job. It is below those that the system hands out."""
     if not 1 < _number("OMPI_COMM_WORLD_SIZE") == _number("OMPI_COMM_WORLD_LOCAL_SIZE"):
         return None
-    return f"{LOOPBACK}:{20000 + zlib.crc32(os.environ.get('PMIX_NAMESPACE', '').encode()) % 12000}"
+    return _address_by_name(os.environ.get("PMIX_NAMESPACE", ""))
+
+
+def _address_by_rank_table() -> str | None:
+    """A table describes Ascend cards, so all that counts is whether it has one machine. Any other file has."""
+    table = os.environ.get("RANK_TABLE_FILE") or os.environ.get("MINDSPORE_HCCL_CONFIG_PATH")
+    if not table or "OMPI_COMM_WORLD_SIZE" in os.environ:
+        return None
+    try:
+        machines = len(json.loads(Path(table).read_bytes())["server_list"])
+    except (OSError, ValueError, LookupError, TypeError):
+        machines = 1
+    # Only the file's name, because each rank may have a copy in a folder of its own.
+    return _address_by_name(f"{os.environ.get(NAME, Path.home())} {Path(table).name}") if machines <= 1 else None
+
+
+def _address_by_name(name: str) -> str:
+    """On one machine, ranks agree on a port by the name of their job. It is below those that the system hands out."""
+    return f"{LOOPBACK}:{20000 + zlib.crc32(os.fsencode(name)) % 12000}"
+
+
+def free_port(host: str, port: int) -> int:
+    """Check that rank 0 can listen. gRPC would share a port with another job, and the two would mix."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        raise ValueError(f"Rank 0 cannot listen at {host}:{port}: {error.strerror}.") from None
 
 
 def sign_in(rank: int) -> None:

@@ -30,6 +30,8 @@ class Attendee:
 
     def __init__(self, place: job.Place) -> None:
         job.sign_in(place.rank)
+        if place.rank == 0:
+            job.free_port(place.host, place.port)
         cluster.join(
             place.host, place.port, place.rank, place.size, place.local_rank,
             timeout=job.timeout(), silence=job.longest_silence(),

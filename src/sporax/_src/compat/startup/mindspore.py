@@ -3,8 +3,9 @@
 import sys
 
 import sporax
-from sporax._src.compat.old_numpy import restore_aliases
+from sporax._src.core.errors import show_error
 
 sys.modules["mindspore"] = sporax
 sporax.alias_mindspore()
-restore_aliases()
+if sys.excepthook is sys.__excepthook__:
+    sys.excepthook = show_error
