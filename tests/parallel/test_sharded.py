@@ -297,6 +297,25 @@ def test_a_cell_with_a_gradient_of_its_own_keeps_the_batch_split():
     assert ms.explain(gradient, ROWS).collectives == {}
 
 
+@pytest.mark.parametrize(("data", "model"), [(2, 2), (1, 4), (4, 1), (1, 2)])
+def test_a_bprop_gets_the_share_of_a_gradient_that_each_copy_of_its_output_has(data, model):
+    class RowSums(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.square, self.sum = ops.Square().shard(((data, model),)), ops.ReduceSum().shard(((data, model),))
+
+        def construct(self, x):
+            return self.sum(self.square(x.astype(ms.float32)), 1)
+
+        def bprop(self, x, out, dout):
+            return (2 * x * dout[:, None] * model,)
+
+    by_hand(4, full_batch=True)
+    assert ms.communication.get_group_size() == 4
+    x = normal(4, 8)
+    assert_close(ms.grad(RowSums())(x), 2 * x)
+
+
 def test_second_derivatives():
     network = split_stack()
     penalty = ms.grad(lambda x: ms.grad(network)(x).square().sum() * 1e3, None, network.trainable_params())

@@ -94,6 +94,9 @@ class Placer(Protocol):
     ) -> T:
         """Return `call()`, which has strategies. `owner` is an operator, or the name of a Cell."""
 
+    def with_bprop(self, call: Callable[[], T], inputs: object) -> tuple[T, list[float], list[float]]:
+        """Return `call()`, and the factors that its strategies put on the gradients of its inputs and its outputs."""
+
     def by_batch(self) -> AbstractContextManager[None]:
         """Have the nodes of a block split the batch, unless they have a strategy."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sporax._src.core import context
 from sporax._src.core.checks import name_of, require_choice, require_int, require_type
 from sporax._src.parallel import job, meetings
-from sporax._src.parallel.context import reduces_gradients, settings
+from sporax._src.parallel.context import is_planned, reduces_gradients, settings
 from sporax._src.parallel.meetings import Ranks
 
 __all__ = [
@@ -130,13 +130,18 @@ def get_rank(group: str | None = WORLD) -> int:
 def get_group_size(group: str | None = WORLD) -> int:
     """Return the number of processes in a group. The default group is the whole job that `init` joined.
 
+    One process that plans with `full_batch` stands for all `device_num` ranks. Without it, the answer stays 1, so that
+    a dataset that is sharded by it stays whole.
+
     Example:
         >>> from sporax.communication import get_group_size, get_rank, init
         >>> init()
         >>> len(ds.NumpySlicesDataset([1, 2, 3, 4], num_shards=get_group_size(), shard_id=get_rank()))
         4
     """
-    return len(_ranks_of("get_group_size", group))
+    size = len(_ranks_of("get_group_size", group))
+    stands_for_all = world_size() == 1 and group not in _created and is_planned() and settings["full_batch"]
+    return settings["device_num"] if stands_for_all else size
 
 
 def get_local_rank(group: str | None = WORLD) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.signatures import Dims, Signature
+from sporax._src.core.state import state
 from sporax._src.tensor.tensor import Tensor
 
 __all__ = ["InsertGradientOf", "HookBackward"]
@@ -53,20 +55,28 @@ class WithGradient(Primitive):
 def call_with_bprop(who: str, forward: Callable[..., Any], bprop: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Return `forward(*args)`, whose gradients are `bprop(*args, out, dout)`."""
     with no_grad():
-        result = forward(*args)
+        if state.scope is None or state.placer is None:
+            result, of_inputs, of_outputs = forward(*args), list[float](), list[float]()
+        else:
+            result, of_inputs, of_outputs = state.placer.with_bprop(lambda: forward(*args), args)
     outputs = tree.tensors(result)
     # Graphs keep the rule, so it holds the nesting of the arguments and none of their tensors.
     args_like, result_like = (tree.map_tensors(lambda _: _SOME_TENSOR, x) for x in (tuple(args), result))
 
     def rule(inputs: Sequence[Tensor], outputs: Sequence[Tensor], douts: Sequence[Tensor]) -> list[Any]:
         given = tree.with_tensors(args_like, inputs)
-        out, dout = (tree.with_tensors(result_like, tensors) for tensors in (outputs, douts))
-        return call_bprop(who, bprop, given, out, dout)
+        out, dout = (tree.with_tensors(result_like, tensors) for tensors in (outputs, _scaled(douts, of_outputs)))
+        return _scaled(call_bprop(who, bprop, given, out, dout), of_inputs)
 
     return tree.with_tensors(result, apply(WithGradient(who, len(outputs), rule), *outputs, *tree.tensors(args)))
 
 
 _SOME_TENSOR = Tensor(0)
+
+
+def _scaled(gradients: Sequence[Any], factors: Sequence[float]) -> list[Any]:
+    pairs = itertools.zip_longest(gradients, factors, fillvalue=1)
+    return [x if x is None or factor == 1 else x * factor for x, factor in pairs]
 
 
 def on_gradient(who: str, x: Any, function: Callable[[Any], Any]) -> Any:

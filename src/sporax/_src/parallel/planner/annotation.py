@@ -14,6 +14,8 @@ from sporax._src.core.placement import BY_BATCH, Counts, Demand, Gradients, Plac
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.state import state
 from sporax._src.ops.base.identity import identity
+from sporax._src.parallel.planner.own_gradients import bprop_factors
+from sporax._src.parallel.planner.tasks import device_count
 from sporax._src.tensor.tensor import Tensor
 
 T = TypeVar("T")
@@ -65,6 +67,12 @@ class NodePlacer(Placer):
             result = tree.map_tensors(lambda x: x.value(), result)
         _request(exits, who, out_strategy, values, "output")
         return result
+
+    def with_bprop(self, call: Callable[[], T], inputs: object) -> tuple[T, list[float], list[float]]:
+        with _new_nodes() as nodes:
+            values = list(map(read, tree.tensors(inputs)))
+            result = call()
+        return result, *bprop_factors(nodes, values, list(map(read, tree.tensors(result))), device_count())
 
     @contextlib.contextmanager
     def by_batch(self) -> Iterator[None]:

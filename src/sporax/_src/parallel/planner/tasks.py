@@ -38,7 +38,7 @@ def task_for(
             f"Sporax does not search or run pipeline stages yet, but pipeline_stages is {stages}. Leave it at 1, and "
             "split the weights with shard() or parallel_mode='auto_parallel'."
         )
-    devices = settings["device_num"] if "device_num" in settings.given else _real_devices()
+    devices = device_count()
     parameters = {x: tensor for x, tensor in zip(graph.inputs, tensors, strict=True) if tensor.__is_parameter__}
     arrivals = _arrivals(arguments, devices)
     searches = settings["parallel_mode"] == ParallelMode.AUTO_PARALLEL or settings["sharding_propagation"]
@@ -55,8 +55,10 @@ def task_for(
     )
 
 
-def _real_devices() -> int:
-    """Virtual devices do not count: how many there are depends on what has run before."""
+def device_count() -> int:
+    """Return `device_num`, or else the real devices: how many virtual ones there are depends on what has run before."""
+    if "device_num" in settings.given:
+        return settings["device_num"]
     return jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
 
 
