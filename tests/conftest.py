@@ -1,5 +1,6 @@
 import functools
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,7 @@ import sporax
 from sporax._src.backend import tuning
 from sporax._src.backend.cpu import options
 from sporax._src.compat.imports import install_alias
+from sporax._src.core import context, hardware
 
 pytest_plugins = ["public_calls"]
 
@@ -32,6 +34,15 @@ def graph_mode():
     sporax.set_context(mode=sporax.GRAPH_MODE)
     yield
     sporax.set_context(mode=sporax.PYNATIVE_MODE)
+
+
+@pytest.fixture
+def as_on_gpu(monkeypatch):
+    """Sporax takes the paths of a GPU, and XLA runs them on whatever there is."""
+    monkeypatch.setattr(hardware, "_kind", "gpu")
+    monkeypatch.setattr(tuning, "MAY_HAVE_ACCELERATOR", True)
+    with mock.patch.dict(context.options):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -18,8 +18,10 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 STEPS = """
 import resource
+import jax
 import sporax as ms
 
+jax.numpy.ones(1 << 20).sum().item()
 step, x, faults = ms.jit(lambda x: (x @ x.T).mean(0).sum()), ms.ops.ones((5000, 2)), []
 for _ in range(5):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
@@ -36,5 +38,5 @@ def test_a_freed_buffer_is_reused_without_page_faults():
     assert int(subprocess.check_output([sys.executable, "-c", PROGRAM])) < 20
 
 
-def test_a_capture_does_not_start_xla_s_threads_before_the_heap_is_set_up():
+def test_the_heap_is_kept_though_xla_s_threads_have_started_before_the_first_step():
     assert int(subprocess.check_output([sys.executable, "-c", STEPS])) < 2000  # of 25,000 pages

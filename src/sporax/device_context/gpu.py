@@ -1,4 +1,4 @@
-"""GPUs. XLA tunes its own kernels, so the options change nothing."""
+"""GPUs. XLA chooses cuDNN's algorithms itself, so those options change nothing."""
 
 from sporax._src.compat import devices as _devices
 from sporax._src.core.context import set_context as _set_context
@@ -15,12 +15,12 @@ def is_available() -> bool:
 
 
 def matmul_allow_tf32(value: bool) -> None:
-    """Accept whether products may use TensorFloat-32."""
+    """Say whether float32 products may use TensorFloat-32. By default they do not."""
     _set_context(matmul_allow_tf32=value)
 
 
 def conv_allow_tf32(value: bool) -> None:
-    """Accept whether convolutions may use TensorFloat-32."""
+    """Say whether float32 convolutions may use TensorFloat-32, as they do by default."""
     _set_context(conv_allow_tf32=value)
 
 

@@ -2,7 +2,7 @@
 
 import jax
 
-from sporax._src.backend import eager
+from sporax._src.backend import eager, tuning
 from sporax._src.backend.platforms import use_rules
 from sporax._src.backend.rules import RULES
 from sporax._src.core.dispatch import use_backend
@@ -11,3 +11,4 @@ from sporax._src.core.dispatch import use_backend
 jax.config.update("jax_enable_x64", True)
 use_backend(eager)
 use_rules(RULES)
+tuning.prepare_threads()

@@ -11,6 +11,8 @@ import jax.extend.backend
 from jax._src import array, distributed, xla_bridge
 from jax._src.lib import _jax
 
+from sporax._src.core import hardware
+
 # A rank that is done waits for the rest, however long they work on: rank 0 often evaluates alone.
 _UNTIL_ALL_ARE_DONE = 365 * 24 * 3600
 
@@ -25,6 +27,7 @@ def own_address(host: str, port: int) -> str:
 
 def join(host: str, port: int, rank: int, size: int, local_rank: int, *, timeout: float, silence: float) -> None:
     """Wait up to `timeout` for all processes; from then on, JAX aborts all if one is not heard from for `silence`."""
+    gpu = hardware.settle_for_job(local_rank)
     if xla_bridge.backends_are_initialized():
         jax.extend.backend.clear_backends()  # arrays that exist stay usable
     coordinator = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -38,7 +41,7 @@ def join(host: str, port: int, rank: int, size: int, local_rank: int, *, timeout
         coordinator,
         size,
         rank,
-        local_device_ids=[local_rank],
+        local_device_ids=[gpu],
         cluster_detection_method="deactivate",
         coordinator_bind_address=coordinator,  # the default is every interface
         initialization_timeout=math.ceil(timeout),

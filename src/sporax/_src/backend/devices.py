@@ -22,20 +22,26 @@ def is_deterministic() -> bool:
     return options["deterministic"] == "ON"
 
 
+def all_devices() -> list[jax.Device]:
+    """Return the devices, of all processes, of the kind that work goes to."""
+    return jax.devices("cpu" if platform() == "cpu" else None)
+
+
 def mesh_of(shape: Sequence[int]) -> Mesh:
     """Return a mesh of the first devices. One process on a CPU makes as many as it needs."""
     count = math.prod(shape)
-    if len(jax.devices()) < count:
+    if len(all_devices()) < count:
         _add_virtual_devices(count)
     names = tuple(map(_axis_name, range(len(shape))))
-    return Mesh(np.array(jax.devices()[:count]).reshape(shape), names, axis_types=(AxisType.Auto,) * len(shape))
+    return Mesh(np.array(all_devices()[:count]).reshape(shape), names, axis_types=(AxisType.Auto,) * len(shape))
 
 
 def _add_virtual_devices(count: int) -> None:
-    if jax.devices()[0].platform != "cpu" or jax.process_count() > 1:
+    if platform() != "cpu" or jax.process_count() > 1:
         raise RuntimeError(
-            f"The plan needs {count} devices, but there are {len(jax.devices())}. Lower device_num, or run it on "
-            "virtual devices: in one process, with set_context(device_target='CPU')."
+            f"The plan needs {count} devices, but there are {len(all_devices())}. Lower device_num, or run it on "
+            "virtual devices: in one process, with set_context(device_target='CPU'). A process that is given a "
+            "device_id has only that GPU."
         )
     if count > MOST_VIRTUAL_DEVICES:
         raise RuntimeError(

@@ -6,10 +6,15 @@ import contextlib
 import hashlib
 import os
 import platform
+import uuid
 import warnings
+from collections.abc import Sized
 from pathlib import Path
+from typing import Any
 
 import jax
+from jax._src import compilation_cache, compiler
+from jax._src.lru_cache import LRUCache
 
 MAX_BYTES = 1 << 30
 _LEAST_COMPILE_SECONDS = 0.01
@@ -59,11 +64,30 @@ def prepared_folder() -> Path | None:
     return folder
 
 
+class _Files(LRUCache):
+    """JAX writes an entry in place, and never again. But it writes only what it could not read."""
+
+    def put(self, key: str, value: bytes) -> None:
+        draft = self.path / f"{uuid.uuid4().hex}-cache"  # by this name, one that a kill leaves is trimmed in time
+        try:
+            draft.write_bytes(value)
+            draft.replace(self.path / f"{key}-cache")
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _write(key: str, seconds: float, name: str, backend: Any, executable: Any, host_callbacks: Sized) -> None:
+    """Stands in for JAX's function, which writes from process 0 alone."""
+    if not host_callbacks and seconds >= _LEAST_COMPILE_SECONDS:
+        with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):  # a full or read-only disk only costs a compile
+            compilation_cache.put_executable_and_time(key, name, executable, backend, int(seconds))
+
+
 def use_disk_cache() -> None:
     """Turn the cache on, unless the user has set up JAX's own."""
     if jax.config.jax_compilation_cache_dir is not None or (folder := prepared_folder()) is None:  # type: ignore[attr-defined]
         return
     jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", _LEAST_COMPILE_SECONDS)
-    # A damaged entry, a full disk or a read-only one only costs a compile.
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache entry")
+    vars(compilation_cache)["get_file_cache"] = lambda path: (_Files(path, max_size=-1), path)
+    vars(compiler)["_cache_write"] = _write
+    warnings.filterwarnings("ignore", "Error reading persistent compilation cache entry")

@@ -8,8 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from sporax._src.backend.devices import platform
 from sporax._src.core.ir import Array, Graph, Node
 from sporax._src.core.primitive import Primitive
+
+
+def platform_name() -> str:
+    """Return what `jax.export` calls the platform that work goes to."""
+    return "cpu" if platform() == "cpu" else jax.export.default_export_platform()
 
 
 def kernel_of(op: Primitive) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sporax._src.compiler.jit import jit
-from sporax._src.core.context import get_context
+from sporax._src.core.context import get_context, set_context
 from sporax._src.ops.base.creation import ones
 from sporax._src.version import __version__
 
@@ -22,11 +22,13 @@ def set_memory(
     optimize_level: str = "O0",
     huge_page_reserve_size: str = "0GB",
 ) -> None:
-    """Accept the sizes of MindSpore's memory pool. XLA has its own."""
+    """Bound a GPU's memory pool by `max_size`. XLA chooses the steps in which it grows."""
+    set_context(max_device_memory=max_size)
 
 
 def launch_blocking() -> None:
-    """Accept a request to run operators one at a time. Their errors already come at the user's line."""
+    """Wait for each compiled step on a GPU, so that its error comes from its own call."""
+    set_context(pynative_synchronize=True)
 
 
 def dispatch_threads_num(threads_num: int) -> None:

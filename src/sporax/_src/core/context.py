@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -26,14 +27,12 @@ IGNORED_OPTIONS: dict[str, Any] = {
     "check_bprop": False,
     "compile_cache_path": "",
     "compute_communicate_fusion_level": 0,
-    "conv_allow_tf32": True,
     "conv_dgrad_algo": "normal",
     "conv_fprop_algo": "normal",
     "conv_wgrad_algo": "normal",
     "cur_step_num": 0,
     "dataset_broadcast_opt_level": 0,
     "debug_level": 0,
-    "deterministic": "OFF",
     "disable_format_transform": False,
     "enable_allreduce_slice_to_reducescatter": False,
     "enable_auto_mixed_precision": False,
@@ -60,7 +59,6 @@ IGNORED_OPTIONS: dict[str, Any] = {
     "enable_task_sink": True,
     "env_config_path": "",
     "exec_order": "bfs",
-    "gpu_config": None,
     "graph_kernel_flags": "",
     "hccl_watchdog": True,
     "host_scheduling_max_threshold": "",
@@ -74,10 +72,8 @@ IGNORED_OPTIONS: dict[str, Any] = {
     "jit_syntax_level": LAX,
     "last_triggered_step": 0,
     "load_compile_cache": False,
-    "matmul_allow_tf32": False,
     "matmul_grad_comm_overlap": "",
     "max_call_depth": 1000,
-    "max_device_memory": "1024GB",
     "memory_offload": "OFF",
     "memory_optimize_level": "O0",
     "mempool_block_size": "1GB",
@@ -87,7 +83,6 @@ IGNORED_OPTIONS: dict[str, Any] = {
     "pp_1f1b_overlap": "",
     "print_file_path": "",
     "profiling_options": "",
-    "pynative_synchronize": False,
     "recompute_allgather_overlap_fagrad": False,
     "recompute_comm_overlap": "",
     "reserve_class_name_in_scope": True,
@@ -103,21 +98,38 @@ IGNORED_OPTIONS: dict[str, Any] = {
 }
 
 _TARGETS = ("CPU", "GPU", "Ascend", "Davinci")
-options: dict[str, Any] = {"mode": PYNATIVE_MODE, "device_id": 0, "grad_for_scalar": False, **IGNORED_OPTIONS}
+_GPU_CONFIG = ("conv_allow_tf32", "matmul_allow_tf32", "conv_fprop_algo", "conv_dgrad_algo", "conv_wgrad_algo")
+options: dict[str, Any] = {
+    "mode": PYNATIVE_MODE,
+    "grad_for_scalar": False,
+    "device_id": 0,
+    "max_device_memory": "1024GB",
+    "deterministic": "OFF",
+    "pynative_synchronize": False,
+    "gpu_config": None,
+    "matmul_allow_tf32": False,
+    "conv_allow_tf32": True,
+    **IGNORED_OPTIONS,
+}
 
 
 def set_context(**settings: Any) -> None:
     """Choose how and where the program runs. The settings hold for the whole process.
 
-    Options that only tune Ascend hardware or MindSpore's compiler, such as `max_device_memory` or `save_graphs`, are
-    accepted and ignored. An unknown one is a ValueError.
+    Options that only tune Ascend hardware or MindSpore's compiler, such as `save_graphs`, are accepted and ignored.
+    An unknown one is a ValueError.
 
     Keyword Args:
         mode: With `PYNATIVE_MODE`, the default, each operator runs when Python reaches it. With `GRAPH_MODE`, a call of
             a Cell or of a gradient is compiled whole, once for each set of input shapes.
         device_target: "CPU", "GPU" or "Ascend". A device that is not there becomes the best one that is, with a
             warning.
-        device_id: Only remembered, for `get_context`.
+        device_id: Which of the visible GPUs to use. After `init()`, each rank has its own.
+        max_device_memory: Such as "8GB": the most that the GPU's memory pool may grow to.
+        deterministic: With "ON", a GPU uses only kernels that give the same bits in each run. A CPU always does.
+        gpu_config: A dict, in which `matmul_allow_tf32` (False by default) and `conv_allow_tf32` (True) let a GPU
+            round float32 factors to 10 bits.
+        pynative_synchronize: Wait for each compiled step on a GPU, so that its error comes from its own call.
         grad_for_scalar: Give gradients for Python numbers among a function's arguments too.
 
     Example:
@@ -136,9 +148,23 @@ def set_context(**settings: Any) -> None:
         elif name == "jit_config":
             for key in require_type("set_context", name, value, dict):
                 require_choice("set_context", name, key, ("jit_level", "infer_boost"))
+        elif name == "gpu_config" and value is not None:
+            for key, chosen in require_type("set_context", name, value, dict).items():
+                if require_choice("set_context", name, key, _GPU_CONFIG).endswith("_tf32"):
+                    require_choice("set_context", key, chosen, (False, True))
+        elif name.endswith("_tf32"):
+            require_choice("set_context", name, value, (False, True))
+        elif name == "deterministic":
+            require_choice("set_context", name, require_type("set_context", name, value, str), ("ON", "OFF"))
+        elif name == "max_device_memory":
+            _as_bytes(name, value)
+    if "device_id" in settings:
+        hardware.choose_gpu(settings["device_id"])
+    if "max_device_memory" in settings:
+        hardware.bound_memory(_as_bytes("max_device_memory", settings["max_device_memory"]))
     if target := settings.pop("device_target", None):
         hardware.choose_target(target)
-    options.update(copy.deepcopy(settings | settings.get("jit_config", {})))
+    options.update(copy.deepcopy(settings | settings.get("jit_config", {}) | (settings.get("gpu_config") or {})))
 
 
 def get_context(attr_key: str) -> Any:
@@ -157,6 +183,13 @@ def get_context(attr_key: str) -> Any:
 def set_device(device_target: str, device_id: int | None = None) -> None:
     """Choose the device; one that is not there becomes the best one that is."""
     set_context(device_target=device_target, **({} if device_id is None else {"device_id": device_id}))
+
+
+def _as_bytes(name: str, size: object) -> int:
+    found = re.fullmatch(r"(\d*\.?\d+)GB", str(require_type("set_context", name, size, str)))
+    if not found or not float(found[1]):
+        raise ValueError(f"set_context needs '{name}' to be a positive size such as '3.5GB', but got {size!r}.")
+    return int(float(found[1]) * 2**30)
 
 
 def _require_known(who: str, name: str) -> None:

@@ -7,13 +7,19 @@ from collections.abc import Generator, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import numpy as np
 
+from sporax._src.backend.devices import platform
+from sporax._src.core import dtypes
 from sporax._src.core.checks import require_type
+from sporax._src.core.handle import wrap
+from sporax._src.core.ir import Value
 from sporax._src.dataset import arguments, config, randomness
 from sporax._src.dataset.pass_numbers import Passes, passes_over
 from sporax._src.dataset.rows import Row, as_array_if_possible, is_text, map_entries, size_in_bytes
 from sporax._src.dataset.run import Run, nodes
+from sporax._src.parallel.context import is_planned
 from sporax._src.tensor.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["DictIterator", "TupleIterator"]
 
 _PREFETCH_BYTES = 64 << 20
+_MOST_LEFT_ON_HOST = 1 << 10  # elements: labels are often read there, and cost a step nothing to copy
 _SECONDS_TO_STOP = 5
 
 
@@ -81,7 +88,16 @@ class _Prefetcher:
             self._thread.join(_SECONDS_TO_STOP)
 
 
-def _epoch_rows(dataset: "Dataset", run: Run, epoch: int, skip: int) -> Generator[Row, None, None]:
+def _sent(row: Row) -> Any:
+    """Start copying a row's larger arrays to the accelerator, while earlier steps still run."""
+    return [jax.device_put(x) if _is_worth_sending(x) else x for x in row]
+
+
+def _is_worth_sending(x: object) -> bool:
+    return type(x) is np.ndarray and x.size > _MOST_LEFT_ON_HOST and x.dtype.kind in "biufc" and x.dtype.isnative
+
+
+def _epoch_rows(dataset: "Dataset", run: Run, epoch: int, skip: int, sends: bool) -> Generator[Row, None, None]:
     """Make the first row here and the rest ahead in a thread, unless that would make a seeded run unrepeatable."""
     foreground = run.foreground
     foreground.is_now, before = True, randomness.global_state()
@@ -95,7 +111,7 @@ def _epoch_rows(dataset: "Dataset", run: Run, epoch: int, skip: int) -> Generato
         yield from chain(first, rows)
     else:
         foreground.is_now = False
-        ahead = _Prefetcher(rows)
+        ahead = _Prefetcher(map(_sent, rows) if sends else rows)
         try:
             yield from chain(first, ahead)
         finally:
@@ -159,7 +175,9 @@ class _Iterator:
                 raise RuntimeError(f"This iterator was made with num_epochs={self._num_epochs}, and has used them all.")
             self._begin_pass()
             skip = 0 if self._epochs_done else self._skip
-            reading.rows = _epoch_rows(self.dataset, reading.run, self._first_epoch + self._epochs_done, skip)
+            # A planned program splits its batch on the host.
+            sends = self._convert is _as_tensor and platform() != "cpu" and not is_planned()
+            reading.rows = _epoch_rows(self.dataset, reading.run, self._first_epoch + self._epochs_done, skip, sends)
         try:
             row = next(reading.rows)
         except StopIteration:
@@ -205,6 +223,8 @@ def _as_array(value: Any) -> Any:
 
 
 def _as_tensor(value: Any) -> Any:
+    if isinstance(value, jax.Array):
+        return wrap(Value(value, value.shape, dtypes.from_numpy(value.dtype)))
     return map_entries(_entry_as_tensor, value) if isinstance(value, dict) else Tensor.from_numpy(np.asarray(value))
 
 

@@ -13,6 +13,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sporax._src.backend import cluster
+from sporax._src.backend.devices import platform
 from sporax._src.core.ir import Array
 
 _AXIS = "ranks"
@@ -58,7 +59,8 @@ def _program(body: Callable[..., Array], options: tuple[Any, ...], ranks: tuple[
     def on_each_rank(x: Array) -> Array:
         return body(x, *options)
 
-    mesh, rows = Mesh(np.array([jax.local_devices(rank)[0] for rank in ranks]), (_AXIS,)), PartitionSpec(_AXIS)
+    backend = "cpu" if platform() == "cpu" else None
+    mesh, rows = Mesh(np.array([jax.local_devices(rank, backend)[0] for rank in ranks]), (_AXIS,)), PartitionSpec(_AXIS)
     program = jax.shard_map(on_each_rank, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
     return jax.jit(program), NamedSharding(mesh, rows)
 

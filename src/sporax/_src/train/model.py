@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sporax._src.compiler.jit import in_graph_mode
+from sporax._src.compiler.run import late_faults
 from sporax._src.core import tree
 from sporax._src.core.checks import describe, is_int, require_int, require_type
 from sporax._src.core.contents import contents
@@ -252,6 +253,7 @@ class Model:
             callbacks.on_train_step_end(context)
             if context.get_stop_requested():
                 break
+        late_faults.report()
         for output in tree.tensors(params.net_outputs)[:1]:
             contents(output, "Model")  # steps run ahead of Python, and the epoch is over when the last one is
 

@@ -9,17 +9,20 @@ _M_MMAP_MAX = -4
 _M_ARENA_MAX = -8
 
 
-def keep_heap() -> None:
-    """Make glibc serve every allocation from one heap that it does not shrink. Does nothing with another C library.
+def share_one_arena() -> None:
+    """Have all threads use one heap. Call it before XLA starts its own: a thread keeps the arena that it first got."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
-    Call it before XLA starts its threads: a thread keeps the arena that it was first given.
-    """
+
+def keep_heap() -> None:
+    """Make glibc serve every allocation from one heap that it does not shrink. Does nothing with another C library."""
     if platform.libc_ver()[0] != "glibc":
         return
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    mallopt(_M_ARENA_MAX, 1)
+    share_one_arena()
 
 
 def release_free_pages() -> None:

@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from sporax._src.backend.kernels.geometry import Geometry, Shape
 from sporax._src.backend.platforms import Kernel
+from sporax._src.backend.precision import convolution_precision
 
 
 @Kernel
@@ -19,8 +20,9 @@ def convolve(x: Array, weight: Array, geometry: Geometry) -> Array:
         x, padding = jnp.pad(x, [(0, 0), *padding, (0, 0)]), ((0, 0),) * len(padding)
     channels_last = (0, x.ndim - 1, *range(1, x.ndim - 1))
     layout = lax.ConvDimensionNumbers(channels_last, tuple(range(x.ndim)), channels_last)
+    precision = convolution_precision()
     return lax.conv_general_dilated(
-        x, weight, geometry.strides, padding, None, geometry.dilation, layout, geometry.groups
+        x, weight, geometry.strides, padding, None, geometry.dilation, layout, geometry.groups, precision=precision
     )
 
 

@@ -15,6 +15,7 @@ from sporax._src.backend.cpu.heap import release_free_pages
 from sporax._src.compiler.python.guards import Guard
 from sporax._src.compiler.python.results import Recipe
 from sporax._src.compiler.python.slots import Slot
+from sporax._src.compiler.run import late_faults
 from sporax._src.compiler.run.arguments import Arguments
 from sporax._src.compiler.run.executable import compile_graph, give_up, interrupts_deferred, keep, lend
 from sporax._src.core.handle import Handle, wrap
@@ -80,7 +81,10 @@ class Program:
                 arrays = self.executable(list(map(give_up, state)), others)
                 self._rebind(state, arrays)
         outputs = zip(arrays[count:], graph.outputs[count:], strict=True)
-        return self.finish([wrap(Value(array, like.shape, like.dtype)) for array, like in outputs])
+        values = [Value(array, like.shape, like.dtype) for array, like in outputs]
+        if self.can_fail and count and not (graph.has_effects or self.python_writes) and late_faults.may_wait():
+            return self.result(late_faults.unchecked(values[:-1], arrays[-1]))
+        return self.finish(list(map(wrap, values)))
 
     _compiled = False
 

@@ -58,7 +58,7 @@ class ShardedProgram(Program):
     def on_mesh(self, donate: bool = True) -> OnMesh:
         """Return the executable. It is compiled again after more virtual devices have replaced the old ones."""
         donate = donate and not self.graph.has_effects
-        if donate not in self._on_mesh or self._on_mesh[donate].mesh.devices.flat[0] != jax.devices()[0]:
+        if donate not in self._on_mesh or self._on_mesh[donate].mesh.devices.flat[0] != devices.all_devices()[0]:
             self._on_mesh[donate] = OnMesh(self.plan, self.can_fail, donate)
         return self._on_mesh[donate]
 

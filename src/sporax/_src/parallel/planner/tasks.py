@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from sporax._src.backend.devices import platform
 from sporax._src.core.handle import Handle
 from sporax._src.core.ir import Graph, Value
 from sporax._src.core.placement import Counts, Request
@@ -59,7 +60,7 @@ def device_count() -> int:
     """Return `device_num`, or else the real devices: how many virtual ones there are depends on what has run before."""
     if "device_num" in settings.given:
         return settings["device_num"]
-    return jax.process_count() if jax.default_backend() == "cpu" else jax.device_count()
+    return jax.process_count() if platform() == "cpu" else jax.device_count()
 
 
 def _arrivals(arguments: Sequence[Handle], devices: int) -> list[Counts | None]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sporax._src.compiler.run import late_faults
 from sporax._src.core.checks import describe, require_choice, require_type
 from sporax._src.core.contents import contents
 from sporax._src.core.handle import constant
@@ -68,6 +69,7 @@ def take_snapshot(
 ) -> Snapshot:
     """Return the values as they are now. They are immutable, so nothing is copied."""
     require_type("save_checkpoint", "append_dict", append_dict, Mapping, type(None))
+    late_faults.report()
     chosen = [(name, x) for name, x in _named_values(save_obj) if choice_func is None or choice_func(name)]
     snapshot = Snapshot({name: _stored_form(name, x) for name, x in [*chosen, *(append_dict or {}).items()]})
     if any(map(is_step_counter, snapshot.entries)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from sporax._src.backend import lowering
 from sporax._src.backend.cpu.chains import with_short_chains
 from sporax._src.backend.platforms import without_native_rules
+from sporax._src.backend.precision import product_precision
 from sporax._src.compiler.graph.passes import optimized
 from sporax._src.core import dtypes, tree
 from sporax._src.core.checks import require_type
@@ -93,12 +95,12 @@ def save(path: Path, traced: Traced) -> None:
     graph, names = traced.graph, traced.weight_names()
 
     def run(*arrays: Array) -> list[Array]:
-        with outside_capture(), without_native_rules():
+        with outside_capture(), without_native_rules(), product_precision():
             return lowering.evaluate(optimized(graph), arrays)
 
     with _without_source_paths():
         examples = [jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in graph.inputs]
-        program = jax.export.export(jax.jit(with_short_chains(run)))(*examples)
+        program = jax.export.export(jax.jit(with_short_chains(run)), platforms=[lowering.platform_name()])(*examples)
     entries: dict[str, Any] = {names[x]: contents(tensor, "export") for x, tensor in traced.weights.items()}
     description = {
         "version": VERSION,
@@ -128,7 +130,8 @@ class LoadedGraph(Primitive):
         return self._identity
 
     def kernel(self, *arrays: Array) -> tuple[Array, ...]:
-        return tuple(self._program.call(*arrays))
+        # StableHLO is the same for all platforms, but for calls to their libraries, which XLA refuses by name.
+        return tuple(dataclasses.replace(self._program, platforms=(lowering.platform_name(),)).call(*arrays))
 
     def backward(self, *arguments: Any) -> Any:
         raise NotImplementedError("A GraphCell has no gradient. To train from a file, export the whole training step.")

@@ -9,6 +9,7 @@ from typing import Any
 from sporax._src.compiler.capture import capture
 from sporax._src.compiler.flow.intrinsics import callee
 from sporax._src.compiler.graph.replay import muted
+from sporax._src.compiler.run import late_faults
 from sporax._src.compiler.run.arguments import Arguments
 from sporax._src.compiler.run.program import Fallback
 from sporax._src.core import tree
@@ -44,6 +45,7 @@ def trace(net: Callable[..., Any], inputs: Sequence[Any]) -> Traced:
     def call(*args: Any) -> Any:
         return tree.map_tensors(lambda x: identity(as_tensor(x)), callee(net)(*args))
 
+    late_faults.report()
     arguments = Arguments(tree.map_tensors(Tensor, tuple(inputs)), {})  # one example given twice is still two inputs
     program = capture(call, net, arguments)
     if isinstance(program, Fallback):

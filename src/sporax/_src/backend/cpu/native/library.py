@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 from sporax._src.backend.cpu.native import building
+from sporax._src.backend.devices import platform
 from sporax._src.backend.disk_cache import prepared_folder
 from sporax._src.core.ir import Shape
 
@@ -36,11 +37,14 @@ def _find_or_build() -> Path:
     return building.build(folder, instruction_set, flags)
 
 
-@functools.cache
 def is_loaded() -> bool:
+    """Tell whether work goes to a CPU, and the library could be loaded for it."""
+    return platform() == "cpu" and _load()
+
+
+@functools.cache
+def _load() -> bool:
     """Load the library, building it if need be, and tell whether that worked. A failure is reported once."""
-    if jax.default_backend() != "cpu":  # where a program could run on a device that has no such handler
-        return False
     try:
         path = _find_or_build()
         jax.ffi.register_ffi_target("sporax", jax.ffi.pycapsule(ctypes.CDLL(str(path)).sporax_kernel), platform="cpu")
