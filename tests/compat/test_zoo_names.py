@@ -18,6 +18,12 @@ def test_other_paths_give_the_same_objects():
     assert [_calculate_correct_fan((8, 4, 3, 3), mode) for mode in ("fan_in", "FAN_OUT")] == [36, 72]
 
 
+def test_seed_is_both_a_module_and_a_function():
+    ms.common.seed.set_seed(7)
+    assert ms.get_seed() == 7
+    assert ms.common.seed() == ms.initial_seed()
+
+
 def test_options_of_other_compilers_change_nothing():
     assert_tree(ms.jit(lambda x: x + 1, jit_config=ms.JitConfig(jit_level="O2"))(f32(1)), 2)
     assert ms.get_context("enable_ge") is False

@@ -95,7 +95,11 @@ class _TableFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
         parent, _, name = spec.name.rpartition(".")
-        return (_FunctionPath if callable(vars(sys.modules[parent]).get(name)) else _Forwarding)(spec.name)
+        if not callable(function := vars(sys.modules[parent]).get(name)):
+            return _Forwarding(spec.name)
+        module = _FunctionPath(spec.name)
+        setattr(module, name, function)
+        return module
 
     def exec_module(self, module: types.ModuleType) -> None:
         targets = MODULES.get(_path(module.__name__), ())
@@ -150,3 +154,4 @@ def install_alias() -> None:
     vars(sys.modules["sporax"])["__version__"] = MINDSPORE_VERSION  # programs choose their spellings by it
     if not any(isinstance(finder, _AliasFinder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _AliasFinder())
+    importlib.import_module("sporax.common.seed")  # a function in 2.10, but older programs mean the module
