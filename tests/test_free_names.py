@@ -6,7 +6,7 @@ import pytest
 import sporax as ms
 from sporax import Parameter, Tensor, nn, ops
 
-MINDSPORES = {"_cells", "_params", "_buffers", "_auto_prefix", "_apply", "_has_config_recompute"}
+MINDSPORES = {"_cells", "_params", "_buffers", "_auto_prefix", "_apply", "_phase", "_has_config_recompute"}
 MINDSPORES |= {"_save_to_state_dict", "_load_from_state_dict"}
 
 

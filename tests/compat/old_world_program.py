@@ -7,6 +7,7 @@ import pickle
 import sys
 from collections import Iterable  # noqa: UP035
 
+import cv2
 import numpy as np
 from numpy.lib.function_base import average
 from PIL import Image, ImageDraw, ImageFont
@@ -30,6 +31,7 @@ def check():
     assert refuses(TypeError, setattr, np.ndarray, "other", 1)
 
     assert np.array([1, 2], copy=False).tolist() == [1, 2] and np.array(six, copy=False) is six
+    assert np.array(six, copy=np._CopyMode.IF_NEEDED) is six
     assert np.array(six) is not six and pickle.loads(pickle.dumps(np.array)) is np.array
     assert np.array([[1], [2, 3]]).tolist() == [[1], [2, 3]]
     assert refuses(ValueError, np.array, [[1], [2, 3]], np.float32)
@@ -47,6 +49,8 @@ def check():
 
     picture, font = Image.new("L", (4, 4)).resize((2, 2), Image.ANTIALIAS), ImageFont.load_default()
     assert ImageDraw.Draw(picture).textsize("ab", font) == font.getsize("ab") > font.getsize("a")
+    png = cv2.imencode(".png", six)[1].tobytes()
+    assert (cv2.imdecode(np.array([png]), cv2.IMREAD_GRAYSCALE) == six).all()
     assert isinstance([], Iterable) and isinstance({}, collections.Mapping)
     assert [os.environ[name] for name in ("DEVICE_ID", "RANK_ID", "RANK_SIZE")] == ["0", "0", "1"]
     return os.getpid()

@@ -52,3 +52,23 @@ def test_transforms_as_functions():
     assert py_transforms_util.rotate(image.resize((2, 1)), 90, 0, True, None, 0).size == (1, 2)
     padded = py_transforms_util.random_crop(image, (6, 6), 1, False, 0, Border.CONSTANT)
     assert np.count_nonzero(np.array(padded)[..., 0]) == 16 and padded.size == (6, 6)
+
+
+def test_identity_is_an_operator_class():
+    assert ms.ops.operations.identity()(Tensor(3.0)).item() == ms.ops.identity(Tensor(3.0)).item() == 3.0
+
+
+def test_parameter_server_operators_can_be_built():
+    pull, push = ms.ops.Pull(), ms.ops.Push("Adam", [0, 1, 2]).add_prim_attr("use_nesterov", True)
+    assert (pull.name, push.name) == ("Pull", "Push")
+    with pytest.raises(NotImplementedError, match="parameter server"):
+        pull(Tensor(1.0), Tensor(1.0))
+
+
+def test_cell_has_private_phase(mode):
+    class Net(ms.nn.Cell):
+        def construct(self, x):
+            return x + 1 if self._phase == "train" else x
+
+    net = Net()
+    assert [net.set_train(is_on)(Tensor(1.0)).item() for is_on in (True, False, True)] == [2, 1, 2]

@@ -134,3 +134,13 @@ def test_a_dataset_can_be_saved(tmp_path):
     dataset = numbers(3).map(lambda x: (x, np.full((x + 1, 2), 9, np.uint8), f"#{x}"), "x", ["a", "b", "c"])
     dataset.save(tmp_path / "a")
     assert rows(ds.MindDataset(tmp_path / "a", shuffle=False)) == rows(dataset)
+
+
+def test_a_bytes_field_is_uint8_wherever_a_string_fails(tmp_path):
+    mask = np.array([[1, 2, 3], [4, 0, 0]], np.uint8)
+    path = write(tmp_path / "a", {"mask": {"type": "bytes"}}, [{"mask": mask.tobytes()}])
+    for read in (lambda m: m.copy().reshape(2, 3), lambda m: np.reshape(m.astype(np.float32), (-1, 3))):
+        ((found,),) = ds.MindDataset(path).map(read, "mask").create_tuple_iterator(output_numpy=True)
+        np.testing.assert_array_equal(found, mask)
+    ((found,),) = ds.MindDataset(path).map(lambda m: m.reshape(1, 1), "mask").create_tuple_iterator(output_numpy=True)
+    assert found.dtype == "S6"

@@ -12,6 +12,7 @@ _PAGED = "a kernel of Ascend's inference engine; a model usually does without it
 _EXPERTS = "a kernel of Ascend's that routes tokens to experts"
 _KERNEL = "a kernel of Ascend's"
 _RECOVERY = "a part of the fault tolerance of Ascend clusters"
+_SERVER = "a message to the parameter server of an Ascend or GPU cluster"
 _COUNTERS = "a view into Ascend's compiler and runtime"
 
 # For each thing that a name is, the paths under `mindspore` with their names. Those of `ops` are on all its paths.
@@ -39,6 +40,7 @@ ASCEND_ONLY: dict[str, dict[str, str]] = {
         "train._utils": "get_parameter_redundancy remove_param_redundancy",
         "utils": "stress_detect",
     },
+    _SERVER: {"ops": "Pull Push"},
     _COUNTERS: {
         "common.api": "flops_collection",
         "train.callback": "_set_cur_net",

@@ -103,6 +103,7 @@ CURES: dict[str, Callable[[Any], Cures]] = {
     "PIL.ImageDraw": lambda _: {
         "ImageDraw.textsize": lambda draw, text, font=None, **kwargs: draw.textbbox((0, 0), text, font, **kwargs)[2:]
     },
+    "cv2": lambda cv2: {"imdecode": _from_a_string_too(cv2.imdecode)},
     "collections": lambda _: {name: getattr(collections.abc, name) for name in _ABSTRACT_COLLECTIONS},
     "json.encoder": lambda encoder: {"JSONEncoder.default": _with_numpy_numbers(encoder.JSONEncoder.default)},
     "time": lambda time: {"clock": time.process_time},
@@ -132,7 +133,7 @@ def _lenient_array(array: Function) -> Function:
 
     @functools.wraps(array)
     def lenient(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not kwargs.get("copy", True):
+        if kwargs and kwargs.get("copy") == 0:  # False in any spelling, and none of the modes that have no truth value
             kwargs["copy"] = None
         try:
             return array(*args, **kwargs)
@@ -183,6 +184,17 @@ def _with_numpy_numbers(default: Function) -> Function:
         return float(o) if np and isinstance(o, np.floating) else default(encoder, o)
 
     return with_numbers
+
+
+def _from_a_string_too(imdecode: Function) -> Function:
+    """Programs give it a MindRecord's `bytes` field, which was uint8 and is now one string."""
+
+    def from_a_string_too(buf: Any, *args: Any, **kwargs: Any) -> Any:
+        is_string = hasattr(buf, "dtype") and buf.dtype.kind == "S"
+        return imdecode(sys.modules["numpy"].frombuffer(buf, "uint8") if is_string else buf, *args, **kwargs)
+
+    from_a_string_too.__module__, from_a_string_too.__qualname__ = "cv2", "imdecode"  # where pickle looks for it
+    return from_a_string_too
 
 
 def _with_default_loader(yaml: Any) -> Function:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sporax._src.compiler.flow.intrinsics import callee
 from sporax._src.compiler.python.guards import Guard
+from sporax._src.compiler.python.items import complete
 from sporax._src.compiler.python.objects import tags_of
 from sporax._src.compiler.python.results import Results
 from sporax._src.compiler.python.session import Session
@@ -104,7 +105,7 @@ def _attempt(session: Session, function: Callable[..., Any], subject: Any, argum
 
 def _call(session: Session, scope: Scope, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     try:
-        result = function(*args, **kwargs)
+        complete(result := function(*args, **kwargs))
         session.check_merged_lists()
     except Exception as error:
         if scope.failure is None and not session.has_numbers:

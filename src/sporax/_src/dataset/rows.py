@@ -20,7 +20,23 @@ class FileBytes(np.ndarray):
         return labelled
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return FileBytes.of, (np.asarray(self), self.origin)
+        return type(self).of, (np.asarray(self), self.origin)
+
+
+class BytesField(FileBytes):
+    """A MindRecord's `bytes`: one string. In MindSpore 1 it was uint8, as it is here wherever a string fails."""
+
+    def reshape(self, *args: Any, **kwargs: Any) -> Any:
+        return self._in_either_meaning(np.ndarray.reshape, *args, **kwargs)
+
+    def astype(self, *args: Any, **kwargs: Any) -> Any:
+        return self._in_either_meaning(np.ndarray.astype, *args, **kwargs)
+
+    def _in_either_meaning(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except ValueError:
+            return method(np.frombuffer(self.tobytes(), np.uint8).copy(), *args, **kwargs)
 
 
 def as_value(value: Any) -> Any:
@@ -28,7 +44,7 @@ def as_value(value: Any) -> Any:
     if isinstance(value, dict):
         return map_entries(_copied, value)
     if isinstance(value, FileBytes) and value.origin:
-        return FileBytes.of(np.array(value), value.origin)
+        return type(value).of(np.array(value), value.origin)
     array = np.array(value.asnumpy() if hasattr(value, "asnumpy") else value, order="C")
     if array.dtype.kind == "O":
         if array.size and all(isinstance(item, str) for item in array.flat):  # as pandas holds text

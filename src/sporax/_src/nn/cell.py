@@ -158,6 +158,15 @@ class Cell(Stateful):
             cell.training, cell.phase = mode, "train" if mode else "predict"
         return self
 
+    @property
+    def _phase(self) -> str:
+        """Where MindSpore keeps `phase`. Networks read it in `construct`."""
+        return self.phase
+
+    @_phase.setter
+    def _phase(self, phase: str) -> None:
+        self.phase = phase
+
     def set_grad(self, requires_grad: bool = True) -> Self:
         """In eager mode, keep the last call, so that a gradient of the weights for the same inputs can use it.
 

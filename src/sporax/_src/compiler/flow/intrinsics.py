@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sporax._src.compiler.flow.builtins import REPLACEMENTS, with_key
@@ -14,6 +14,7 @@ from sporax._src.compiler.flow.conversion.functions import converted
 from sporax._src.compiler.flow.merging import Spoiled, Unsure
 from sporax._src.compiler.flow.tensor_expressions import and_, compare, if_else, not_, or_, subscript, truth, untruth
 from sporax._src.compiler.flow.tensor_statements import Frame
+from sporax._src.compiler.python.items import Items, as_sequence
 from sporax._src.compiler.python.kinds import Reporting, is_ours, is_users
 from sporax._src.compiler.python.session import current_session
 from sporax._src.compiler.python.watcher import RUNTIME
@@ -21,17 +22,29 @@ from sporax._src.core.handle import Handle
 from sporax._src.core.state import changed, state
 
 __all__ = [
-    "Frame", "and_", "callee", "changing", "compare", "exposed", "if_else", "in_place", "load", "not_", "opened",
-    "or_", "subscript", "truth", "trying", "untruth",
+    "Frame", "and_", "as_sequence", "callee", "changing", "compare", "exposed", "generated", "global_named",
+    "has_key_of", "if_else", "in_place", "load", "not_", "opened", "or_", "subscript", "truth", "trying", "untruth",
 ]  # fmt: skip
 
 _TAKE_A_FUNCTION = (map, filter, functools.reduce)
+_GIVE_ITEMS = (zip, enumerate, map, filter)
 
 
 def callee(function: Any) -> Any:
     """Return what to call in place of a user's function, so that a capture sees its control flow."""
     if state.observer is None:
         return function
+    found = _callee(function)
+    if any(function is other for other in _GIVE_ITEMS):
+        return lambda *args, **kwargs: Items(found(*args, **kwargs), _kind_of_items(function, args))
+    return found
+
+
+def _kind_of_items(function: Any, args: tuple[Any, ...]) -> Any:
+    return list if function is filter or (function is map and isinstance(args[1], list)) else tuple
+
+
+def _callee(function: Any) -> Any:
     session = current_session()
     if isinstance(function, types.FunctionType) and is_users(function):
         session.see_call(function)
@@ -67,6 +80,24 @@ def _watched(function: Any, see: Callable[[Any, list[Any]], None]) -> Any:
         return result
 
     return functools.update_wrapper(call, function, assigned=("__name__", "__qualname__"), updated=())
+
+
+def generated(generator: Iterator[Any]) -> Iterator[Any]:
+    """Return the value of a generator expression."""
+    return generator if state.observer is None else Items(generator, list)
+
+
+def has_key_of(x: Any) -> Any:
+    """Return `x.has_key`, which a dict has in MindSpore's graphs."""
+    return x.__contains__ if isinstance(x, dict) and not hasattr(x, "has_key") else x.has_key
+
+
+def global_named(name: str) -> Any:
+    """Return the first value of a variable that begins with `name += value`. In MindSpore's graphs it is the global."""
+    scope = sys._getframe(1).f_globals
+    if state.observer is not None:
+        current_session().see_global(scope, name)
+    return scope[name]
 
 
 def exposed(x: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sporax._src.autodiff.row_tensor import row_tensor, rows_of
+from sporax._src.compiler.python.items import DICT_VIEWS, Items, as_sequence
 from sporax._src.compiler.python.kinds import Reporting, has_state
 from sporax._src.compiler.python.watcher import RUNTIME
 from sporax._src.core import dtypes, tree
@@ -46,6 +47,10 @@ class Results:
             return (lambda outputs: outputs[place].item()) if x.__is_number__ else (lambda outputs: outputs[place])
         if id(x) in self._older and not isinstance(x, tuple):
             return lambda _: x
+        if isinstance(x, Items) and x.is_complete:
+            return self.recipe(x.sequence())
+        if isinstance(x, DICT_VIEWS):
+            return self.recipe(as_sequence(x))
         if isinstance(x, np.ndarray | set):
             return lambda _: x.copy()
         if (items := tree.children(x)) is not None:

@@ -127,6 +127,10 @@ class Watcher:
                 if isinstance(member, functools.cached_property):
                     self.authorship.names.add(name)
 
+    def see_global(self, scope: dict[str, Any], name: str, *, read: bool = True) -> None:
+        """Note that a global variable is about to be read or written."""
+        self._see_slot((id(scope), name), functools.partial(Entry, scope, name, scope), read)
+
     def see_lookup(self, owner: Any, name: Any, *, read: bool) -> None:
         """Note an attribute whose name the code has computed, as for `getattr`."""
         owner = behind_proxy(owner)
@@ -268,9 +272,8 @@ class Watcher:
         self._attributes |= fresh
         for owner in list(self._followed.values()):
             self._see_named(owner, fresh)
-        scope = function.__globals__
         for name, read in names.globals.items():
-            self._see_slot((id(scope), name), functools.partial(Entry, scope, name, scope), read)
+            self.see_global(function.__globals__, name, read=read)
         for name, cell in closure_of(function):
             self._see_slot(id(cell), functools.partial(Variable, cell, name), read=True)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):

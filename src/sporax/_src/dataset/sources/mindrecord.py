@@ -9,7 +9,7 @@ from sporax._src.core.typing import Paths
 from sporax._src.dataset import arguments, samplers
 from sporax._src.dataset.dataset import Columns
 from sporax._src.dataset.records.reader import RecordSet
-from sporax._src.dataset.rows import FileBytes, Row, positions
+from sporax._src.dataset.rows import BytesField, Row, positions
 from sporax._src.dataset.run import Parallelism
 from sporax._src.dataset.samplers import Population, Sampler, SamplerLike, Shuffle
 from sporax._src.dataset.sources.base import DatasetCache, MappableDataset
@@ -105,6 +105,6 @@ class MindDataset(MappableDataset):
 
 def _as_array(value: Any, field: dict[str, Any], origin: str) -> np.ndarray:
     if field["type"] == "bytes":  # one string, as in MindSpore 2.10; `tobytes()` gives all of it, final zeros too
-        return FileBytes.of(np.array([value], f"S{len(value)}"), origin)
+        return BytesField.of(np.array([value], f"S{len(value)}"), origin)
     array = np.array(value, str if field["type"] == "string" else field["type"])
     return array.reshape(field["shape"]) if "shape" in field else array

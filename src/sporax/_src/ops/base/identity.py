@@ -158,12 +158,14 @@ class Cast(Primitive):
 
 
 @overload
+def identity() -> Identity: ...
+@overload
 def identity(input: Tensor) -> Tensor: ...
 @overload
 def identity(input: T) -> T: ...
-def identity(input: Nest) -> Nest:
-    """Return the same value as a new tensor."""
-    return Identity()(input)
+def identity(input: Nest = ...) -> Nest:
+    """Return the same value as a new tensor. Without one, return the operator, whose class once had this name."""
+    return Identity() if input is ... else Identity()(input)
 
 
 @overload

@@ -84,7 +84,12 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if node.attr == "__dict__":
             node.value = expression("RUNTIME.opened(X)", node, X=node.value)
+        if node.attr == "has_key" and isinstance(node.ctx, ast.Load):
+            return expression("RUNTIME.has_key_of(X)", node, X=node.value)
         return node
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return expression("RUNTIME.generated(X)", node, X=self.generic_visit(node))
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         self.generic_visit(node)
@@ -96,6 +101,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
             node.value = expression("RUNTIME.changing(X)", node, X=node.value)
+        else:
+            node.value = expression("RUNTIME.as_sequence(X)", node, X=node.value)
         return node if is_plain else expression("RUNTIME.subscript(X, KEY)", node, X=node.value, KEY=node.slice)
 
     def visit_Name(self, node: ast.Name) -> Any:

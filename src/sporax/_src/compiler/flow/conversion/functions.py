@@ -11,6 +11,7 @@ from typing import Any
 
 from sporax._src.compiler.flow.conversion.source import definition_of, nested_code
 from sporax._src.compiler.flow.conversion.statements import Rewriter
+from sporax._src.compiler.flow.conversion.templates import bound_names, own_nodes, statements
 from sporax._src.compiler.python.slots import closure_of
 from sporax._src.compiler.python.watcher import RUNTIME
 
@@ -46,6 +47,8 @@ def _converted_code(original: types.CodeType, module_globals: dict[str, Any]) ->
     function.args, function.body = definition.args, definition.body
     if isinstance(definition, ast.Lambda):
         function.body = [ast.copy_location(ast.Return(definition.body), definition.body)]
+    for name in _updated_first(function) & module_globals.keys() & {*original.co_varnames, *original.co_cellvars}:
+        function.body[:0] = statements(f"{name} = RUNTIME.global_named({name!r})", function.body[0])
     # The class gives private names their prefix, and the function inside it gives the closure its variables.
     variables = ", ".join([RUNTIME, *original.co_freevars])
     enclosing: Any = ast.parse(f"class {owner or '_'}:\n  def outer({variables}): pass")
@@ -60,3 +63,17 @@ def _converted_code(original: types.CodeType, module_globals: dict[str, Any]) ->
         return None
     code = next(code for code in nested_code(module) if code.co_name == _NAME)
     return code.replace(co_name=original.co_name, co_qualname=original.co_qualname)
+
+
+def _updated_first(function: ast.FunctionDef) -> set[str]:
+    """Return the variables whose first assignment reads them, as `x += 1` and `x = x + 1` do."""
+    bound: set[str] = set()
+    found: set[str] = set()
+    for node in own_nodes(function):
+        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            found |= {node.target.id} - bound
+        elif isinstance(node, ast.Assign):
+            read = {x.id for x in ast.walk(node.value) if isinstance(x, ast.Name)}
+            found |= ({x.id for x in node.targets if isinstance(x, ast.Name)} & read) - bound
+        bound.update(bound_names(node))
+    return found

@@ -1,0 +1,64 @@
+"""Where MindSpore's graphs accept what Python refuses. The values are those of MindSpore 2.10."""
+
+import itertools
+
+import mindspore as ms
+import pytest
+from mindspore import Tensor
+
+total, step = None, 3
+
+
+def plain(x):
+    return type(x)(map(plain, x)) if isinstance(x, tuple | list) else x.item() if isinstance(x, Tensor) else x
+
+
+def twice(x):
+    pairs, found = zip((x, x), (1, 2), strict=True), 0
+    for _ in range(2):
+        for a, b in pairs:
+            found += a * b
+    return found, len(pairs)
+
+
+def lazily(x):
+    numbered = zip(itertools.count(), itertools.repeat(x), strict=False)
+    return next(numbered), next(numbered), next(iter(numbered)), next(n for n in itertools.count() if n > 4)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: zip((x, x), (1, 2), strict=True), ((1, 1), (1, 2))),
+        (lambda x: map(lambda t: t * 2, (x, x)), (2, 2)),  # noqa: C417
+        (lambda x: map(lambda t: t * 2 if t > 0 else t, [x, -x]), [2, -1]),  # noqa: C417
+        (lambda x: (x * n for n in (1, 2)), [1, 2]),
+        (lambda x: [enumerate(enumerate([x]))], [((0, (0, 1)),)]),
+        (lambda x: filter(lambda n: n > 1, (1, 2)), [2]),
+        (lambda x: ({"a": x}.keys(), {"a": x}.values(), {"a": x}.items()), (("a",), (1,), [("a", 1)])),
+        (lambda x: zip((x, x * 5), (1, 2), strict=True)[1][0], 5),
+        (lambda x: map(abs, (x, -5 * x))[x.astype(ms.int32)], 5),
+        (lambda x: {"a": x}.values()[0], 1),
+        (lambda x: (0,) + map(abs, (-x,)) + (2,), (0, 1, 2)),  # noqa: RUF005
+        (lambda x: ({"one": x}.has_key("one"), {"one": x}.has_key("two")), (True, False)),
+        (twice, (6, 2)),
+        (lazily, ((0, 1), (1, 1), (2, 1), 5)),
+    ],
+)
+def test_iterators_are_sequences(function, expected):
+    assert plain(ms.jit(function)(Tensor(1.0))) == expected
+
+
+def test_a_variable_that_is_updated_first_begins_as_the_global(monkeypatch):
+    @ms.jit
+    def add():
+        step = step + 1  # noqa: F823
+        for n in (1, 2):
+            total += n  # noqa: F823
+        return total * step
+
+    monkeypatch.setitem(globals(), "total", Tensor([1.0]))
+    assert (add().item(), step) == (16, 3)
+    total[0] = 1
+    monkeypatch.setitem(globals(), "step", 0)
+    assert add().item() == 4
