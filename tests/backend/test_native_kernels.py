@@ -198,6 +198,17 @@ def test_batch_norm_with_a_residual_and_an_activation(draw):
     assert_native_matches_plain(results, *inputs)
 
 
+@pytest.mark.parametrize(("name", "weight_type"), [("batch_norm", np.float32), ("layer_norm", np.float16)])
+def test_norms_in_half_precision(name, weight_type):
+    def results(x, dout, gamma, beta):
+        out, *statistics = getattr(normalization, name)(x, gamma, beta, 1e-3)
+        return out, statistics, getattr(normalization, f"{name}_gradient")(x, gamma, *statistics, dout, 1e-3)
+
+    draw = Draw(0)
+    inputs = *draw.normal(2, 9, 5).astype(np.float16), *draw.normal(2, 5).astype(weight_type)
+    assert_native_matches_plain(results, *inputs, tolerance=2e-3)
+
+
 @on_random_cases
 def test_sums(draw):
     x, keep_dims = draw.normal(draw.size(5), draw(4, 30), draw(4, 30), 15 + draw.size(100)), draw.one_of(False, True)

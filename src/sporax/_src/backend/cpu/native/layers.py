@@ -65,29 +65,39 @@ def batch_norm_then_gradient(
     return tuple(results[: 3 if residual is None else 4])
 
 
+def _narrowed(results: Sequence[Array], *like: Array) -> Sequence[Array]:
+    """Give the first results the types of these arrays."""
+    if results is NotImplemented:
+        return NotImplemented
+    return *[result.astype(x.dtype) for result, x in zip(results, like, strict=False)], *results[len(like) :]
+
+
 def batch_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> Sequence[Array]:
-    return batch_norm_then(x, gamma, beta, None, epsilon, _IDENTITY)
+    return _narrowed(batch_norm_then(widened(x), widened(gamma), widened(beta), None, epsilon, _IDENTITY), x)
 
 
 def batch_norm_gradient(
     x: Array, gamma: Array, mean: Array, variance: Array, dout: Array, epsilon: float
 ) -> Sequence[Array]:
+    wide, scale, mean, variance, dout = map(widened, (x, gamma, mean, variance, dout))
     # Without an activation, beta is not read.
-    return batch_norm_then_gradient(x, gamma, gamma, None, mean, variance, dout, epsilon, _IDENTITY)
+    results = batch_norm_then_gradient(wide, scale, scale, None, mean, variance, dout, epsilon, _IDENTITY)
+    return _narrowed(results, x, gamma, gamma)
 
 
 def layer_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> Sequence[Array]:
-    if not accepts(x, gamma, beta):
+    if not accepts(*(inputs := list(map(widened, (x, gamma, beta))))):
         return NotImplemented
-    return call("layer_norm", [x, gamma, beta], floats(x.shape, (len(x), 1), (len(x), 1)), reals=[epsilon])
+    return _narrowed(call("layer_norm", inputs, floats(x.shape, (len(x), 1), (len(x), 1)), reals=[epsilon]), x)
 
 
 def layer_norm_gradient(
     x: Array, gamma: Array, mean: Array, variance: Array, dout: Array, epsilon: float
 ) -> Sequence[Array]:
-    if not accepts(*(inputs := [x, gamma, mean, variance, dout])):
+    if not accepts(*(inputs := list(map(widened, (x, gamma, mean, variance, dout))))):
         return NotImplemented
-    return call("layer_norm_gradient", inputs, floats(x.shape, gamma.shape, gamma.shape), reals=[epsilon])
+    results = call("layer_norm_gradient", inputs, floats(x.shape, gamma.shape, gamma.shape), reals=[epsilon])
+    return _narrowed(results, x, gamma, gamma)
 
 
 def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> Sequence[Array]:
