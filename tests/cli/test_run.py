@@ -49,6 +49,11 @@ def test_an_error_in_a_module_shows_only_the_users_frames(tmp_path):
     assert 'failing.py", line 3' in done.stderr and "(2, 3)" in done.stderr and "(4, 5)" in done.stderr
 
 
+def test_a_missing_name_gets_one_hint(tmp_path):
+    done = sporax_run(tmp_path, "main.py", main="from mindspore.dataset import vision\nvision.Tensor")
+    assert done.stderr.count("Did you mean") == 1
+
+
 @pytest.mark.parametrize("arguments", [["absent.py"], ["-m", "absent.inner"]])
 def test_a_missing_program_gets_one_line(tmp_path, arguments):
     done = sporax_run(tmp_path, *arguments)

@@ -79,10 +79,11 @@ def missing_name(module_name: str, name: str) -> Any:
     if _is_table_path(_path(f"{module_name}.{name}")):
         return importlib.import_module(f"{module_name}.{name}")
     hint = "" if name.startswith("__") else suggestion(name, dir(sys.modules[module_name]))
-    # Python would replace the message of an AttributeError in `from mindspore import name`.
+    message = f"Sporax has no 'mindspore.{_path(f'{module_name}.{name}')}'.{hint}"
     caller = next(frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is not globals())
-    kind = ImportError if caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"] else AttributeError
-    raise kind(f"Sporax has no 'mindspore.{_path(f'{module_name}.{name}')}'.{hint}")
+    if caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]:
+        raise ImportError(message)  # Python would replace the message of an AttributeError
+    raise AttributeError(message, name=name)  # with a name and no object, Python adds no hint of its own
 
 
 class _TableFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
