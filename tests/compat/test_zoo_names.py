@@ -72,3 +72,11 @@ def test_cell_has_private_phase(mode):
 
     net = Net()
     assert [net.set_train(is_on)(Tensor(1.0)).item() for is_on in (True, False, True)] == [2, 1, 2]
+
+
+def test_operators_that_give_views():
+    x = Tensor(np.arange(6).reshape(2, 3))
+    assert ms.ops.TransposeView()(x, input_perm=(1, 0)).tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert ms.ops.operations.TransposeExtView()(x, 0, 1).tolist() == [[0, 3], [1, 4], [2, 5]]
+    ms.ops.SelectView()(x, 1, 2).fill_(9)
+    assert x.tolist() == [[0, 1, 9], [3, 4, 9]]

@@ -41,6 +41,7 @@ def lazily(x):
         (lambda x: {"a": x}.values()[0], 1),
         (lambda x: (0,) + map(abs, (-x,)) + (2,), (0, 1, 2)),  # noqa: RUF005
         (lambda x: ({"one": x}.has_key("one"), {"one": x}.has_key("two")), (True, False)),
+        (lambda x: range(0, 6, 2), (0, 2, 4)),
         (twice, (6, 2)),
         (lazily, ((0, 1), (1, 1), (2, 1), 5)),
     ],

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dataset.samples import arrays, encoded, noise, numbers, rows, values
+from dataset.samples import arrays, encoded, idx, noise, numbers, rows, values
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sporax.dataset as ds
 from sporax._src.dataset.records.codec import pack_integers, unpack_integers
 from sporax.dataset import vision
-from sporax.mindrecord import FileReader, FileWriter
+from sporax.mindrecord import Cifar10ToMR, Cifar100ToMR, FileReader, FileWriter, MnistToMR
 
 # `sample` was written by MindSpore 2.10. `ours` was written by `write_ours` and read back correctly by MindSpore 2.10.
 FILES = Path(__file__).with_name("files")
@@ -144,3 +144,31 @@ def test_a_bytes_field_is_uint8_wherever_a_string_fails(tmp_path):
         np.testing.assert_array_equal(found, mask)
     ((found,),) = ds.MindDataset(path).map(lambda m: m.reshape(1, 1), "mask").create_tuple_iterator(output_numpy=True)
     assert found.dtype == "S6"
+
+
+@pytest.mark.parametrize(
+    ("converter", "stems", "labels"),
+    [
+        (Cifar10ToMR, ("data_batch_1", "test_batch"), {"label": 7}),
+        (Cifar100ToMR, ("train", "test"), {"coarse_label": 19, "fine_label": 99}),
+    ],
+)
+def test_cifar_is_converted(tmp_path, converter, stems, labels):
+    red = bytes([*labels.values()] + [200] * 1024 + [0] * 2048)
+    for stem, count in zip(stems, (3, 1), strict=True):
+        (tmp_path / f"{stem}.bin").write_bytes(red * count)
+    converter(tmp_path, tmp_path / "out").transform(list(labels))
+    for name, count in ("out", 3), ("out_test", 1):
+        found = arrays(ds.MindDataset(tmp_path / name, shuffle=False).map(vision.Decode(), "data"))
+        np.testing.assert_allclose([row.pop("data") for row in found], np.tile([200, 0, 0], (count, 32, 32, 1)), atol=2)
+        assert [plain(row) for row in found] == [labels | {"id": n} for n in range(count)]
+
+
+def test_mnist_is_converted(tmp_path):
+    for part, labels in ("train", [7, 8, 9]), ("t10k", [1, 2]):
+        (tmp_path / f"{part}-images-idx3-ubyte").write_bytes(idx(np.full((len(labels), 28, 28), 90, np.uint8)))
+        (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(idx(np.uint8(labels)))
+    MnistToMR(tmp_path, tmp_path / "out", partition_number=2).transform()
+    for name, labels in ("out_train.mindrecord0", [7, 8, 9]), ("out_test.mindrecord0", [1, 2]):
+        found = arrays(ds.MindDataset(tmp_path / name).map(vision.Decode(), "data"))
+        assert sorted(row["label"] for row in found) == labels and all((row["data"] == 90).all() for row in found)

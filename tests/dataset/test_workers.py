@@ -172,5 +172,33 @@ def test_debug_mode_runs_everything_in_the_reading_thread(monkeypatch):
     data = ds.NumpySlicesDataset(np.arange(8), ["x"]).map(note, num_parallel_workers=2, python_multiprocessing=True)
     assert len(list(data)) == 8 and ds.config.get_debug_mode()
     assert threads == [threading.current_thread()] * 8
-    with pytest.raises(NotImplementedError, match="no hooks"):
+    with pytest.raises(TypeError, match="DebugHook"):
         ds.config.set_debug_mode(True, [note])
+
+
+def test_debug_hooks_see_each_operation(capsys):
+    seen = []
+
+    class Note(ds.debug.DebugHook):
+        def compute(self, *args):
+            seen.append((self.prev_op_name, args[0][0].shape))
+
+    def shapes(*operations):
+        data = ds.NumpySlicesDataset(noise(1, 4, 6, 3), ["x"]).map(list(operations)).batch(1)
+        return [x.shape for (x,) in data.create_tuple_iterator(num_epochs=1, output_numpy=True)]
+
+    ds.config.set_debug_mode(True, [Note()])
+    assert shapes(vision.CenterCrop(2), vision.HWC2CHW()) == [(1, 3, 2, 2)]
+    assert seen == [("CenterCrop", (4, 6, 3)), ("CenterCrop", (2, 2, 3)), ("HWC2CHW", (3, 2, 2))]
+
+    seen.clear()
+    ds.config.set_debug_mode(False, [Note()])
+    assert shapes(vision.CenterCrop(2), Note()) == [(1, 2, 2, 3)] and seen == [(None, (2, 2, 3))]
+
+    capsys.readouterr()
+    ds.config.set_debug_mode(True)
+    shapes(vision.HWC2CHW())
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "The output of HWC2CHW:",
+        "  column 0: uint8 of shape (3, 4, 6)",
+    ]

@@ -1,11 +1,14 @@
 """Gradients and operators that users write, and composites."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from checks import assert_tree, f32
 
 import sporax as ms
 from sporax import Parameter, nn, ops
+from sporax._src.backend.cpu.native.building import find_compiler
 
 pytestmark = pytest.mark.usefixtures("mode")
 
@@ -128,6 +131,40 @@ def test_custom_calls_numpy():
     assert_tree(ms.value_and_grad(op)(f32([0, 1])), (([1, np.e], 1), [2, np.e + 1]))
     with pytest.raises(RuntimeError, match="Custom has no gradient"):
         ms.grad(ops.Custom(np.exp))(f32(1))
+
+
+ROW_SUMS = """
+extern "C" int RowSums(int count, float** data, int* ranks, long long** shapes, const char** types, void*, void*) {
+  if (count != 2 || ranks[0] != 2 || types[0][0] != 'f') return 3;
+  for (int k = 0; k < shapes[0][0] * shapes[0][1]; ++k) data[1][k / shapes[0][1]] += data[0][k];
+  return 0;
+}
+extern "C" int Other() { return 0; }
+extern "C" int OtherInit() { return 0; }
+"""
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("custom")
+    (folder / "sums.cc").write_text(ROW_SUMS)
+    compiler = find_compiler() or pytest.skip("there is no C++ compiler")
+    subprocess.run([*compiler, "-shared", "-fPIC", "sums.cc", "-o", "sums.so"], cwd=folder, check=True)
+    return folder / "sums.so"
+
+
+def test_custom_calls_a_c_function(library):
+    def bprop(x, out, dout):
+        return (dout[:, None] * ops.ones_like(x),)
+
+    op = ops.Custom(f"{library}:RowSums", lambda shape: shape[:1], ms.float32, "aot", bprop)
+    assert_tree(ms.value_and_grad(lambda x: op(x.T))(f32([[1, 2], [3, 4]])), ([4, 6], [[1, 1], [1, 1]]))
+    with pytest.raises(RuntimeError, match="returned 3"):
+        op(f32([1, 2])).asnumpy()
+    with pytest.raises(NotImplementedError, match="AotExtra"):
+        ops.Custom(f"{library}:Other", func_type="aot")(f32(1)).asnumpy()
+    with pytest.raises(TypeError, match=r"add\.so:Add"):
+        ops.Custom("RowSums", func_type="aot")
 
 
 def test_maps_and_dispatch():

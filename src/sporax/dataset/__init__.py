@@ -16,4 +16,4 @@ from sporax._src.dataset.sources.python import *
 from sporax._src.dataset.sources.schema import *
 from sporax._src.dataset.sources.tables import *
 from sporax._src.dataset.sources.tfrecord import *
-from sporax.dataset import audio, config, text, transforms, vision
+from sporax.dataset import audio, config, debug, text, transforms, vision

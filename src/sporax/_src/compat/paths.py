@@ -327,6 +327,7 @@ EXTRA_NAMES: dict[str, dict[str, str]] = {
         "F": "sporax.ops.functional",
         "C": "sporax.ops.composite",
         "Tensor": "sporax:Tensor",
+        **{f"{op}View": f"sporax._src.compat.generated:{op}View" for op in ("Select", "Transpose", "TransposeExt")},
     },
     "ops._primitive_cache": {"_get_cache_prim": f"{_NATIVE}:unchanged"},
     "ops.function.grad.grad_func": {"custom_vjp": "sporax._src.nn.utilities:custom_vjp"},

@@ -9,6 +9,7 @@ import numpy as np
 from sporax._src.core import seed as global_seed
 from sporax._src.core.checks import require_type
 from sporax._src.dataset import arguments
+from sporax._src.dataset.debug import DebugHook, PrintMetaDataHook
 
 __all__ = [
     "set_seed",
@@ -53,6 +54,7 @@ class _Settings:
     prefetch_size: int = 16
     workers: int = min(8, cores())
     debug: bool = False
+    debug_hooks: tuple[DebugHook, ...] = ()
     # The rest tune MindSpore's engine. They change no result, so they are only remembered.
     shared_mem: bool = True
     numa: bool = False
@@ -123,12 +125,20 @@ def get_num_parallel_workers() -> int:
     return _settings.workers
 
 
-def set_debug_mode(debug_mode_flag: bool, debug_hook_list: list[object] | None = None) -> None:
-    """Have new iterators make each row when it is asked for, in the caller's thread, and seeded even without a seed."""
+def set_debug_mode(debug_mode_flag: bool, debug_hook_list: list[DebugHook] | None = None) -> None:
+    """Have new iterators make each row when it is asked for, in the caller's thread, and seeded even without a seed.
+
+    The hooks see the input and the output of each operation of a `map`. By default, their types and shapes are printed.
+    """
     require_type("set_debug_mode", "debug_mode_flag", debug_mode_flag, bool)
-    if debug_hook_list:
-        raise NotImplementedError(f"set_debug_mode runs no hooks, but got {debug_hook_list}. Put them in a `map`.")
-    _settings.debug = debug_mode_flag
+    hooks = [PrintMetaDataHook()] if debug_hook_list is None else debug_hook_list
+    for hook in require_type("set_debug_mode", "debug_hook_list", hooks, list):
+        require_type("set_debug_mode", "debug_hook_list", hook, DebugHook)
+    _settings.debug, _settings.debug_hooks = debug_mode_flag, tuple(hooks)
+
+
+def debug_hooks() -> tuple[DebugHook, ...]:
+    return _settings.debug_hooks if _settings.debug else ()
 
 
 def get_debug_mode() -> bool:

@@ -10,6 +10,8 @@ from sporax._src.core.checks import require_type
 from sporax._src.dataset import arguments, randomness
 from sporax._src.dataset.base import BaseDataset, Columns
 from sporax._src.dataset.callbacks import DSCallback, Notifier
+from sporax._src.dataset.config import debug_hooks
+from sporax._src.dataset.debug import DebugHook, show
 from sporax._src.dataset.rows import Rewiring, Row, as_value, size_in_bytes
 from sporax._src.dataset.run import Parallelism, Run
 from sporax._src.dataset.tasks import Task
@@ -23,12 +25,21 @@ class _Step:
     chain: Compose
     rewiring: Rewiring
     is_built_in: bool
+    hooks: tuple[DebugHook, ...]
 
     def __call__(self, row: Row) -> Row:
-        results = through(self.chain.transforms, [row[k] for k in self.rewiring.inputs])
+        inputs = [row[k] for k in self.rewiring.inputs]
+        results = self._watched(inputs) if self.hooks else through(self.chain.transforms, inputs)
         if self.is_built_in:
             return self.rewiring.merge(row, [r if isinstance(r, np.ndarray) else as_value(r) for r in results])
         return self.rewiring.merge(row, [as_value(result) for result in results])
+
+    def _watched(self, values: Sequence[Any]) -> Sequence[Any]:
+        show(self.hooks, "input", self.chain.transforms[0], values)
+        for operation in self.chain.transforms:
+            values = through([operation], values)
+            show(self.hooks, "output", operation, values)
+        return values
 
 
 @dataclass
@@ -72,7 +83,7 @@ def _unstacked(column: Any) -> Sequence[Any]:
 
 
 def _can_stack(step: _Step) -> bool:
-    one_to_one = len(step.rewiring.inputs) == len(step.rewiring.outputs) == 1
+    one_to_one = len(step.rewiring.inputs) == len(step.rewiring.outputs) == 1 and not step.hooks
     return one_to_one and step.is_built_in and all(op.__stacks_from_rank__ is not None for op in step.chain.transforms)
 
 
@@ -108,7 +119,9 @@ class MapStage(BaseDataset):
         maps = [self]
         while self.__can_fuse and isinstance(before := maps[0].children[0], MapStage) and before.__can_fuse:
             maps.insert(0, before)
-        steps = _Steps([_Step(m.__chain, m.__rewiring(), is_built_in(m.__chain)) for m in maps], run.seed is not None)
+        hooks = () if run.is_probe else debug_hooks()
+        each = [_Step(m.__chain, m.__rewiring(), is_built_in(m.__chain), hooks) for m in maps]
+        steps = _Steps(each, run.seed is not None)
         stacked = steps.stacked if all(map(_can_stack, steps.steps)) else None
         task = Task("map", steps, runs_user_code=not is_built_in(self.__chain), make_rows=stacked, has_streams=True)
         asked = [m.__parallelism.workers for m in maps]

@@ -16,6 +16,7 @@ from sporax._src.core.checks import describe, require_choice, require_tensor
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.primitive import Primitive, Tier, declared
 from sporax._src.core.state import state
+from sporax._src.transforms.compiled_functions import CFunction
 from sporax._src.transforms.custom_gradient import call_with_bprop
 
 __all__ = ["PrimitiveWithInfer", "PrimitiveWithCheck", "Custom", "Morph", "prim_attr_register", "prim_arg_register"]
@@ -55,7 +56,8 @@ class Custom(Primitive):
     """An operator that calls a Python function on NumPy arrays, from compiled code too.
 
     `out_shape` and `out_dtype` are values, or functions of the inputs' shapes and types. Without them, the output is
-    like the first input. `bprop(*inputs, out, dout)` returns the gradients.
+    like the first input. `bprop(*inputs, out, dout)` returns the gradients. With `func_type="aot"`, `func` is
+    "LIBRARY:NAME", a C function for the CPU with MindSpore's seven arguments.
     """
 
     tier = Tier.DIRECT
@@ -63,17 +65,18 @@ class Custom(Primitive):
 
     def __init__(
         self,
-        func: Callable[..., Any],
+        func: Callable[..., Any] | str,
         out_shape: Any = None,
         out_dtype: Any = None,
         func_type: str = "pyfunc",
         bprop: Callable[..., Any] | None = None,
         reg_info: object = None,
     ) -> None:
-        require_choice(self, "func_type", func_type, ["pyfunc"])
-        if not callable(func):
+        require_choice(self, "func_type", func_type, ["pyfunc", "aot"])
+        if func_type == "pyfunc" and not callable(func):
             raise TypeError(f"Custom needs 'func' to be a Python function, but got {describe(func)}.")
-        self.func, self.out_shape, self.out_dtype, self.bprop = func, out_shape, out_dtype, bprop
+        self.func: Any = CFunction(func) if func_type == "aot" else func
+        self.out_shape, self.out_dtype, self.bprop = out_shape, out_dtype, bprop
 
     def __call__(self, *inputs: Any) -> Any:
         return super().__call__(*[require_tensor(self, "inputs", x) for x in inputs])
@@ -99,6 +102,10 @@ class Custom(Primitive):
             return np.array(result, like.dtype)
 
         def call(*given: Array) -> Any:
+            if isinstance(self.func, CFunction):
+                outputs = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), types)
+                self.func.fill([np.array(x, order="C") for x in given], jax.tree.leaves(outputs))
+                return outputs
             results = self.func(*map(np.array, given))
             if not isinstance(types, tuple):
                 return checked(types, results)

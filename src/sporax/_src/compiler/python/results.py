@@ -51,6 +51,8 @@ class Results:
             return self.recipe(x.sequence())
         if isinstance(x, DICT_VIEWS):
             return self.recipe(as_sequence(x))
+        if isinstance(x, range):
+            return lambda _: tuple(x)
         if isinstance(x, np.ndarray | set):
             return lambda _: x.copy()
         if (items := tree.children(x)) is not None:
