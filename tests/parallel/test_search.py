@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from parallel.planning import RandomNetwork, Stack, by_hand, by_search, plan_of, recipes, strategies_of, trainer, zeros
 
 import sporax as ms
-from sporax import nn, ops
+from sporax import ops
 from sporax._src.parallel.planner import elimination
 from sporax._src.parallel.planner.layouts import ALL_GATHER, ALL_TO_ALL, PERMUTE, SLICE, counts_of, primes, route
 from sporax._src.parallel.planner.search import Term, evaluate, search
@@ -189,14 +189,9 @@ def test_auto_parallel_brings_its_own_settings():
     assert strategies_of(ms.explain(trainer(wrapped), zeros(32, 16)), "MatMul") == [((8, 1), (1, 1))] * 2
     assert ms.get_auto_parallel_context("parallel_mode") == "stand_alone"
     wrapped.pipeline(stages=2)
-    with pytest.raises(NotImplementedError, match="pipeline stages"):
-        wrapped(zeros(32, 16))
-
-
-def test_pipeline_stages_are_refused():
-    by_hand(8, pipeline_stages=2)
-    with pytest.raises(RuntimeError, match="pipeline stages"):
-        nn.PipelineCell(Stack(), 2).compile(zeros(32, 16))
+    for number, layer in enumerate(wrapped.network.layers):
+        layer.pipeline_stage = number
+    assert strategies_of(ms.explain(wrapped, zeros(32, 16)), "MatMul") == [((4, 1), (1, 1))] * 2
 
 
 def test_planning_needs_no_weights_and_no_devices():

@@ -1,5 +1,6 @@
 """Parallel training."""
 
+from sporax._src.nn.wrappers.parallel import AutoPipeline
 from sporax._src.parallel.context import (
     get_algo_parameters,
     get_cost_model_context,

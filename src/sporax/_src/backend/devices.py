@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import jax
 import jax.extend.backend
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from sporax._src.core.context import options
 from sporax._src.core.hardware import platform as platform
@@ -36,6 +36,18 @@ def mesh_of(shape: Sequence[int]) -> Mesh:
     return Mesh(np.array(all_devices()[:count]).reshape(shape), names, axis_types=(AxisType.Auto,) * len(shape))
 
 
+def any_mesh_of(shape: Sequence[int]) -> AbstractMesh:
+    """Return the mesh that stands, in a constraint, for whichever of this shape a program runs on."""
+    names = tuple(map(_axis_name, range(len(shape))))
+    return AbstractMesh(tuple(shape), names, axis_types=(AxisType.Auto,) * len(shape))
+
+
+def rows_of(mesh: Mesh) -> list[Mesh]:
+    """Return a mesh for each place along the first axis."""
+    rows = [mesh.devices[place, ...] for place in range(len(mesh.devices))]
+    return [Mesh(row, mesh.axis_names[:-1], axis_types=mesh.axis_types[:-1]) for row in rows]
+
+
 def _add_virtual_devices(count: int) -> None:
     if platform() != "cpu" or jax.process_count() > 1:
         raise RuntimeError(
@@ -55,14 +67,20 @@ def _axis_name(axis: int) -> str:
     return f"axis{axis}"
 
 
-def sharding_on(mesh: Mesh, layout: Sequence[Sequence[int]]) -> NamedSharding:
+def sharding_on(mesh: Mesh | AbstractMesh, layout: Sequence[Sequence[int]]) -> NamedSharding:
     """Return the sharding that splits each dimension along some axes of a mesh."""
     return NamedSharding(mesh, PartitionSpec(*[tuple(map(_axis_name, axes)) or None for axes in layout]))
 
 
 def scatter(whole: np.ndarray, sharding: NamedSharding) -> Array:
     """Copy to each device of this process its part of an array."""
-    return jax.make_array_from_callback(whole.shape, sharding, lambda index: np.array(whole[index]))
+    return jax.make_array_from_callback(whole.shape, sharding, lambda index: np.array(whole[index]), whole.dtype)
+
+
+def from_parts(parts: Sequence[Array], shape: Sequence[int], dtype: np.dtype, sharding: NamedSharding) -> Array:
+    """Return the array of which this process has some parts, or none if the mesh has no device of its."""
+    placed = [jax.device_put(part, device) for part, device in zip(parts, sharding.addressable_devices, strict=True)]
+    return jax.make_array_from_single_device_arrays(tuple(shape), sharding, placed, dtype=dtype)
 
 
 def gather(array: Array) -> np.ndarray:

@@ -26,7 +26,8 @@ from sporax._src.core.scope import Scope
 from sporax._src.core.state import changed
 from sporax._src.ops.base import faults
 from sporax._src.parallel.context import is_planned, settings
-from sporax._src.parallel.planner.annotation import NodePlacer
+from sporax._src.parallel.pipeline.search import Recapture
+from sporax._src.parallel.planner.annotation import Batching, NodePlacer
 from sporax._src.parallel.planner.tasks import own_settings
 from sporax._src.parallel.shares import plans_across_processes
 from sporax._src.tensor.tensor import Tensor
@@ -40,10 +41,15 @@ def capture(function: Callable[..., Any], subject: Any, arguments: Arguments) ->
 
 def _capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program | Fallback:
     unrolled: set[Hashable] = set()
+    batching = Batching()
     while True:
         session = Session(callee, unrolled)
         try:
-            return _planned(functools.partial(_attempt, session, function, subject), subject, arguments)
+            attempt = functools.partial(_attempt, session, function, subject, batching)
+            return _planned(attempt, subject, arguments, batching)
+        except Recapture as again:
+            batching = again.batching
+            continue
         except Uncapturable as failure:
             fallback = Fallback(_guard_without_tensors(session), failure.reason, failure.location)
             fallback.error = failure.__cause__ if isinstance(failure.__cause__, Exception) else None
@@ -52,26 +58,30 @@ def _capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -
         unrolled = unrolled | session.optional_loops
 
 
-def _planned(attempt: Callable[[Arguments], Program], subject: Any, arguments: Arguments) -> Program:
+def _planned(
+    attempt: Callable[[Arguments], Program], subject: Any, arguments: Arguments, batching: Batching
+) -> Program:
     if not plans_across_processes():
-        return ShardedProgram.of(attempt(arguments), arguments) if is_planned() else attempt(arguments)
+        return ShardedProgram.of(attempt(arguments), arguments, batching) if is_planned() else attempt(arguments)
     if stays_local(subject):
         return attempt(arguments)
     shares = Shares(subject, arguments)
-    return shares.planned(attempt(shares.whole))
+    return shares.planned(attempt(shares.whole), batching)
 
 
 def _guard_without_tensors(session: Session) -> Guard:
     return Guard([slot for slot in session.read if slot not in session.written], [], [])
 
 
-def _attempt(session: Session, function: Callable[..., Any], subject: Any, arguments: Arguments) -> Program:
+def _attempt(
+    session: Session, function: Callable[..., Any], subject: Any, batching: Batching, arguments: Arguments
+) -> Program:
     stand_ins, args, kwargs = arguments.stand_ins()
     given = tree.leaves((args, kwargs))
     for x in (subject, *given, *tree.leaves(list(map(tags_of, stand_ins)))):
         session.see(x)
     results = Results(session.known)
-    placer = NodePlacer() if is_planned() else None
+    placer = NodePlacer(batching, session.watch) if is_planned() else None
     with changed(observer=session, in_try=False, placer=placer), Scope() as scope:
         try:
             result = results.recipe(_call(session, scope, function, args, kwargs))

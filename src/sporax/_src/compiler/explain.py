@@ -18,10 +18,13 @@ from sporax._src.compiler.cache import name_of
 from sporax._src.compiler.graph.replay import GraphOperator
 from sporax._src.compiler.jit import program_for
 from sporax._src.compiler.run.arguments import Arguments
+from sporax._src.compiler.run.pipelined import OnStages
 from sporax._src.compiler.run.program import Fallback, Program
-from sporax._src.compiler.run.sharded import ShardedProgram
+from sporax._src.compiler.run.sharded import OnMesh, ShardedProgram
 from sporax._src.compiler.run.staged import communicates
 from sporax._src.core.ir import Graph, Value
+from sporax._src.parallel.pipeline import report as pipeline_report
+from sporax._src.parallel.pipeline.plan import Pipeline
 from sporax._src.parallel.planner.page import page
 from sporax._src.parallel.planner.plan import Plan
 from sporax._src.parallel.planner.report import compiled_collectives, describe
@@ -66,6 +69,26 @@ class Report:
         return self._program.plan if isinstance(self._program, ShardedProgram) else None
 
     @property
+    def _pipeline(self) -> Pipeline | None:
+        return self._program.pipeline if isinstance(self._program, ShardedProgram) else None
+
+    @property
+    def micro_batches(self) -> int:
+        """Into how many parts a pipeline cuts the batch."""
+        return self._pipeline.schedule.count if self._pipeline else 1
+
+    @property
+    def stages(self) -> list[list[str]]:
+        """For each stage of a pipeline, the names of its forward operators, as in `strategies`."""
+        if (pipeline := self._pipeline) is None:
+            return []
+        found: list[list[str]] = [[] for _ in range(pipeline.width)]
+        for node, visit in pipeline.visit_of.items():
+            if step := pipeline.plan.steps.get(node):
+                found[pipeline.schedule.stages[visit]].append(step.name)
+        return found
+
+    @property
     def strategies(self) -> dict[str, tuple[tuple[int, ...], ...]]:
         """For each forward operator of a planned function, into how many parts each axis of each input is split."""
         return {step.name: step.strategy for step in self._plan.steps.values()} if self._plan else {}
@@ -75,7 +98,8 @@ class Report:
         """The `seconds`, `bytes_per_device` and `collective_bytes` that the planner expects. Needs no devices."""
         if (plan := self._plan) is None:
             return {}
-        return {"seconds": plan.seconds, "bytes_per_device": plan.memory, "collective_bytes": plan.collective_bytes}
+        whole, memory = self._pipeline or plan, max(self._pipeline.memory) if self._pipeline else plan.memory
+        return {"seconds": whole.seconds, "bytes_per_device": memory, "collective_bytes": whole.collective_bytes}
 
     @functools.cached_property
     def _compiled(self) -> Any:
@@ -83,12 +107,27 @@ class Report:
         if isinstance(program, Fallback) or communicates(program.graph):
             return None
         if isinstance(program, ShardedProgram):
-            return program.on_mesh().compiled
+            return found.compiled if isinstance(found := program.on_mesh(), OnMesh) else None
         types = [jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in program.graph.inputs]
         return program.executable.lower(types[: program.state_count], types[program.state_count :]).compile()
 
+    @property
+    def _on_stages(self) -> OnStages | None:
+        found = self._program.on_mesh() if isinstance(self._program, ShardedProgram) else None
+        return found if isinstance(found, OnStages) else None
+
+    @property
+    def bytes_per_stage(self) -> list[int]:
+        """The peak on a device of each stage of a pipeline: the arrays that are alive, and XLA's temporaries."""
+        return self._on_stages.peaks() if self._on_stages else []
+
     @functools.cached_property
     def _collectives(self) -> list[tuple[str, int]]:
+        if self._on_stages:
+            pieces = self._on_stages.executables.items()
+            return [
+                x for piece, compiled in pieces for x in list(compiled_collectives(compiled.as_text())) * piece.count
+            ]
         return list(compiled_collectives(self._compiled.as_text())) if self._plan else []
 
     @property
@@ -103,9 +142,9 @@ class Report:
 
     @property
     def bytes_per_device(self) -> int | None:
-        """Arguments, outputs and temporaries, less what they share, as XLA counts. None unless it is one executable."""
+        """Arguments, outputs and temporaries, less what they share, as XLA counts. None if it has no such count."""
         if self._compiled is None:
-            return None
+            return max(self.bytes_per_stage, default=None)
         sizes = self._compiled.memory_analysis()
         return (
             sizes.argument_size_in_bytes
@@ -116,7 +155,9 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan as a self-contained web page. A function without a plan gets its graph as text."""
-        if self._plan:
+        if self._pipeline:
+            text = pipeline_report.html(self._pipeline, self._name)
+        elif self._plan:
             text = page(self._plan, self._name)
         else:
             text = f'<!doctype html><meta charset="utf-8"><pre>{html.escape(str(self))}</pre>'
@@ -126,6 +167,8 @@ class Report:
         program = self._program
         if isinstance(program, Fallback):
             return f"{self._name} runs eagerly, while the Cells inside it still compile.\nFallback at {program}"
+        if self._pipeline:
+            return pipeline_report.describe(self._pipeline, self._name)
         if self._plan:
             return describe(self._plan, self._name)
         inputs = program.inputs(self._arguments)

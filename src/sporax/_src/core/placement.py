@@ -50,6 +50,22 @@ class Demand:
 BY_BATCH = Demand(Request("set_data_parallel", (), ()))  # split the batch, unless another demand says otherwise
 
 
+class Stage(NamedTuple):
+    """A Cell's `pipeline_stage`."""
+
+    number: int
+    cell: str
+
+
+@dataclass(eq=False)
+class Loop:
+    """One call of a network on each of `count` micro-batches, of which a graph holds a single one."""
+
+    count: int
+    is_chosen: bool = False  # the count is the planner's to choose
+    changes_python: bool = False  # a turn changes Python state that it reads, so the next may be another graph
+
+
 class Placement(NamedTuple):
     """All that a node carries for the planner. Only `parallel/planner/annotation.py` fills it in."""
 
@@ -57,6 +73,8 @@ class Placement(NamedTuple):
     gradient_of: int | None = None  # its output is the gradient of this input of `forward`
     demands: tuple[Demand, ...] = ()  # the user's strategies that bear on it
     block: object = None  # equal for the nodes that the backward pass computes again, together
+    stage: Stage | None = None  # of the innermost Cell around it that has one
+    loop: Loop | None = None  # it belongs to the work on one micro-batch, forward or backward
 
     @property
     def needs(self) -> tuple[Value, ...]:
@@ -96,6 +114,9 @@ class Placer(Protocol):
 
     def with_bprop(self, call: Callable[[], T], inputs: object) -> tuple[T, list[float], list[float]]:
         """Return `call()`, and the factors that its strategies put on the gradients of its inputs and its outputs."""
+
+    def summed(self, count: int | None, call: Callable[..., T], inputs: Sequence[object]) -> tuple[T, int] | None:
+        """Return the sum of `call` over `count` micro-batches, captured once, and that count. With None, unroll it."""
 
     def by_batch(self) -> AbstractContextManager[None]:
         """Have the nodes of a block split the batch, unless they have a strategy."""

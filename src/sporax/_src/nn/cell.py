@@ -68,6 +68,8 @@ class Cell(Stateful):
     __precision: Precision | None = None
     __casts_parameters__ = True  # False where `to_float` should convert the inputs alone
     __recomputes = False
+    __stage: int | None = None
+    __segment = 0
     __boundary: Boundary | None = None
     __dynamic_inputs: tuple[Any, ...] | None = None
     __flags: dict[str, Any] = {}  # noqa: RUF012 (replaced, never changed)
@@ -254,6 +256,28 @@ class Cell(Stateful):
         """Say how the inputs, the outputs and named Parameters are split. The search chooses for what lies between."""
         self.__boundary = Boundary(self, in_strategy, out_strategy, parameter_plan)
         return self
+
+    @property
+    def pipeline_stage(self) -> int | None:
+        """The stage, from 0, on whose devices this Cell and those inside it run if `pipeline_stages` is above 1."""
+        return self.__stage
+
+    @pipeline_stage.setter
+    def pipeline_stage(self, stage: int) -> None:
+        self.__stage = require_int(self, "pipeline_stage", stage, at_least=0)
+
+    @property
+    def pipeline_segment(self) -> int:
+        """Which of a stage's visits runs this Cell. It changes nothing: the order of the forward pass tells."""
+        return self.__segment
+
+    @pipeline_segment.setter
+    def pipeline_segment(self, segment: int) -> None:
+        self.__segment = require_int(self, "pipeline_segment", segment, at_least=0)
+
+    def infer_param_pipeline_stage(self) -> list[Parameter]:
+        """Return the Parameters for a pipeline's optimizer: all trainable ones, on every rank."""
+        return self.trainable_params()
 
     def set_data_parallel(self) -> Self:
         """Keep the search out of this Cell: each operator in it that has no strategy splits the batch."""

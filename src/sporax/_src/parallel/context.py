@@ -40,6 +40,7 @@ class ParallelMode:
     MODE_LIST = [STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL]  # noqa: RUF012
 
 
+SCHEDULERS = ("1f1b", "gpipe", "seqpipe", "seqvpp", "seqsmartvpp", "zero_bubble_v")  # the last four run as the first
 _OLD_NAMES = {
     "mirror_mean": "gradients_mean",
     "cast_before_mirror": "gradient_fp32_sync",
@@ -48,10 +49,18 @@ _OLD_NAMES = {
 _CHOICES = {
     "parallel_mode": ParallelMode.MODE_LIST,
     "search_mode": ("dynamic_programming", "recursive_programming", "sharding_propagation"),
+    "pipeline_scheduler": SCHEDULERS,
     "communi_parallel_mode": ("all_group_parallel", "same_server_group_parallel", "no_group_parallel"),
 }
-_LEAST = {"device_num": 1, "global_rank": 0, "pipeline_stages": 1, "pipeline_segments": 1, "grad_accumulation_step": 1}
-_POSITIVE = ("device_flops", "device_memory_capacity", "memory_bandwidth", "link_bandwidth")
+_LEAST = {
+    "device_num": 1,
+    "global_rank": 0,
+    "pipeline_stages": 1,
+    "pipeline_segments": 1,
+    "grad_accumulation_step": 1,
+    "devices_per_machine": 0,
+}
+_POSITIVE = ("device_flops", "device_memory_capacity", "memory_bandwidth", "link_bandwidth", "network_bandwidth")
 
 
 class Settings:
@@ -77,7 +86,7 @@ class Settings:
             )
         if kind is int:
             return require_int(who, name, value, _LEAST.get(name))
-        if name in _POSITIVE or name == "link_latency":
+        if name in _POSITIVE or name in ("link_latency", "network_latency"):
             return require_number(who, name, value, 0, ends="(]" if name in _POSITIVE else "[]")
         if kind is float:
             return require_number(who, name, value)
@@ -184,10 +193,13 @@ cost_model = Settings(
     costmodel_gamma=0.001,
     device_flops=100e12,
     device_memory_capacity=16.0 * 2**30,
+    devices_per_machine=0,
     link_bandwidth=25e9,
     link_latency=10e-6,
     memory_bandwidth=900e9,
     multi_subgraphs=False,
+    network_bandwidth=12.5e9,
+    network_latency=20e-6,
     run_phase=0,
 )
 
@@ -207,6 +219,10 @@ def set_auto_parallel_context(**options: object) -> None:
             number of parts along each axis.
         enable_parallel_optimizer: In a plan, split an optimizer's state among the devices that hold copies of its
             weight.
+        pipeline_stages: Into how many stages the devices are divided; see `Cell.pipeline_stage` and `nn.PipelineCell`.
+        pipeline_config: `pipeline_interleave` lets the data come back to a stage, and `pipeline_scheduler` is "1f1b" or
+            "gpipe".
+        auto_pipeline: In "auto_parallel", the search chooses the number of stages for a `PipelineCell`.
 
     Example:
         >>> ms.set_auto_parallel_context(parallel_mode=ms.ParallelMode.DATA_PARALLEL, gradients_mean=True)
@@ -275,7 +291,9 @@ def reset_algo_parameters() -> None:
 def set_cost_model_context(**options: object) -> None:
     """Describe a device to the planner, in operations, bytes and seconds.
 
-    It reads `device_flops`, `device_memory_capacity`, `memory_bandwidth`, `link_bandwidth` and `link_latency`.
+    It reads `device_flops`, `device_memory_capacity`, `memory_bandwidth`, `link_bandwidth` and `link_latency`. With
+    `devices_per_machine`, those links are the ones inside a machine, and `network_bandwidth` and `network_latency` hold
+    between machines.
     """
     cost_model.set(options)
 

@@ -32,7 +32,8 @@ def shares_of(shapes: Sequence[Shape]) -> list[Counts]:
     """Return into how many parts `dataset_strategy` splits each dimension of each argument."""
     strategy = settings["dataset_strategy"]
     if strategy == "data_parallel":
-        return [(world_size(), *[1] * len(shape))[: len(shape)] for shape in shapes]
+        parts = max(1, world_size() // settings["pipeline_stages"])  # each stage's ranks share the whole batch
+        return [(parts, *[1] * len(shape))[: len(shape)] for shape in shapes]
     if strategy == "full_batch" or len(strategy) != len(shapes):
         return [(1,) * len(shape) for shape in shapes]
     for counts, shape in zip(strategy, shapes, strict=True):

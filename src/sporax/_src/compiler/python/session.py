@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from sporax._src.compiler.python.slots import Contents, Slot
+from sporax._src.compiler.python.slots import Contents, Reading, Slot
 from sporax._src.compiler.python.watcher import Watcher
 from sporax._src.core.errors import Uncapturable, location_of
 from sporax._src.core.state import state
@@ -45,6 +45,15 @@ class Session(Watcher):
         """Fall back if it mattered which list or dict a variable named."""
         if not all(slot.holds(slot.initial) for slot in self.merged_lists):
             raise Uncapturable("a tensor decides which list or dict is changed")
+
+    def watch(self) -> Callable[[], bool]:
+        """Return a function that tells whether Python state that the capture reads has changed since now."""
+        before = {slot: slot.get() for slot in self.read if not isinstance(slot, Reading)}
+        return lambda: any(
+            not slot.holds(before.get(slot, slot.initial))
+            for slot in self.read
+            if not isinstance(slot, Reading) and id(getattr(slot, "owner", None)) not in self.created
+        )
 
     def suspect(self, error: Exception) -> Uncapturable:
         """Return the fallback for an error that capture itself may have caused: an eager run will tell."""

@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from jax.sharding import NamedSharding
 
 from sporax._src.backend import devices
 from sporax._src.compiler.run.arguments import Arguments
+from sporax._src.compiler.run.pipelined import OnStages
 from sporax._src.compiler.run.program import Program
 from sporax._src.compiler.run.sharded import OnMesh, ShardedProgram
 from sporax._src.core.contents import contents
@@ -26,6 +28,7 @@ from sporax._src.ops.base.creation import zeros
 from sporax._src.parallel import meetings, shares
 from sporax._src.parallel.collectives import Broadcast
 from sporax._src.parallel.groups import members, own_rank, world_size
+from sporax._src.parallel.planner.annotation import Batching
 from sporax._src.parallel.planner.split_tensors import Sharded, placed
 from sporax._src.tensor.tensor import Tensor
 
@@ -55,9 +58,9 @@ class Shares:
             for x, counts in zip(tensors, self.counts, strict=True)
         ]
 
-    def planned(self, program: Program) -> SpanningProgram:
+    def planned(self, program: Program, batching: Batching) -> SpanningProgram:
         """Plan a program that was captured for the whole arguments."""
-        found = SpanningProgram.of(program, self.whole)
+        found = SpanningProgram.of(program, self.whole, batching)
         found.split = {place: counts for place, counts in enumerate(self.counts) if math.prod(counts) > 1}
         if not found.split.keys().isdisjoint(program.sources[: program.state_count]):
             raise NotImplementedError(f"{_WHO} cannot write into an argument that dataset_strategy splits.")
@@ -74,16 +77,16 @@ class SpanningProgram(ShardedProgram):
     split: dict[int, Counts] = field(default_factory=dict)  # by the place of an argument
     batch: tuple[int, Counts] | None = None  # the rows and the split of the first of those
 
-    def on_mesh(self, donate: bool = True) -> OnMesh:
-        if (count := self.plan.task.devices) != world_size():
+    def on_mesh(self, donate: bool = True) -> OnMesh | OnStages:
+        if (count := self.plan.task.devices * (self.pipeline.width if self.pipeline else 1)) != world_size():
             raise RuntimeError(f"{_WHO} needs device_num to be the job's {world_size()} processes, but got {count}.")
         return super().on_mesh(donate=False)  # a collective that raises would destroy the Parameters
 
     @functools.cached_property
     def _digest(self) -> int:
-        return zlib.crc32(self.on_mesh().compiled.as_text().encode())
+        return self.on_mesh().digest
 
-    def _placed(self, inputs: Sequence[Handle], executable: OnMesh) -> list[Array]:
+    def _placed(self, inputs: Sequence[Handle], shardings: Sequence[NamedSharding]) -> list[Array]:
         splits = [self.split.get(source) for source in self.sources]
         common = 0
         for x, counts in zip(inputs, splits, strict=True):
@@ -102,10 +105,15 @@ class SpanningProgram(ShardedProgram):
         news = meetings.meet(members(_WHO), purpose, _SAME_ON_ALL, " ".join(loose))
         for place in sorted(set(map(int, " ".join(news).split()))):
             _take_from_rank_zero(inputs[place])
-        return list(map(_on_mesh, inputs, splits, executable.inputs))
+            placed(inputs[place], shardings[place])  # at once, so that no rank holds all the weights
+        return list(map(_on_mesh, inputs, splits, shardings))
 
     def finish(self, outputs: Sequence[Tensor]) -> Any:
-        for x in outputs:
+        # Counters, learning rates and random streams lie on one stage of a pipeline, and any rank may read them.
+        numbers = [
+            x for x in self.guard.tensors if type(x.__storage__) is Sharded and math.prod(x.__storage__.shape) <= 2
+        ]
+        for x in [*outputs, *(numbers if self.pipeline else ())]:
             x.__storage__.read()  # gathering takes all ranks, and later only one may look
         count = len(outputs) - self.can_fail
         return super().finish([*map(self._own_rows, outputs[:count]), *outputs[count:]])
@@ -122,6 +130,9 @@ class SpanningProgram(ShardedProgram):
 
 
 def _on_mesh(x: Handle, counts: Counts | None, sharding: Any) -> Array:
+    if counts and sharding.mesh.size < world_size():  # a pipeline's stage, which takes whole arguments
+        everywhere = devices.sharding_on(devices.mesh_of((world_size(),)), ())
+        return devices.scatter(devices.gather(shares.assembled(contents(x, _WHO), counts, everywhere)), sharding)
     if counts:
         return shares.assembled(contents(x, _WHO), counts, sharding)
     return placed(x, sharding) if x.__is_parameter__ else devices.scatter(contents(x, _WHO), sharding)

@@ -10,21 +10,32 @@ from typing import Any
 from sporax._src.compiler.flow.intrinsics import callee
 from sporax._src.core import tree
 from sporax._src.core.checks import require_choice, require_int, require_type
-from sporax._src.core.errors import warn_once
+from sporax._src.core.errors import suggestion, warn_once
 from sporax._src.core.state import state
 from sporax._src.nn.cell import Cell
-from sporax._src.parallel.context import ParallelMode
+from sporax._src.parallel.context import SCHEDULERS, ParallelMode
 from sporax._src.tensor.tensor import Tensor
 
 __all__ = ["GradAccumulationCell", "PipelineCell", "MicroBatchInterleaved"]
 
 
-def micro_batch(who: Cell, parts: int, number: int, x: Tensor) -> Tensor:
-    """Return one of some equal parts of a batch."""
+def _require_parts(who: Cell, parts: int, x: Tensor) -> None:
     if not x.shape or len(x) % parts:
         raise ValueError(f"{who.cls_name} cannot split an input of shape {x.shape} into {parts} parts.")
+
+
+def micro_batch(who: Cell, parts: int, number: int, x: Tensor) -> Tensor:
+    """Return one of some equal parts of a batch."""
+    _require_parts(who, parts, x)
     size = len(x) // parts
     return x[number * size : (number + 1) * size]
+
+
+def _pipelined(who: Cell, network: Callable[..., Any], parts: int | None, inputs: Any) -> tuple[Any, int] | None:
+    """Return the sum over micro-batches and their number, if a pipeline is to run them."""
+    for x in tree.tensors(inputs):
+        _require_parts(who, parts or 1, x)
+    return state.placer and state.placer.summed(parts, callee(network), inputs)
 
 
 class GradAccumulationCell(Cell):
@@ -44,7 +55,12 @@ class GradAccumulationCell(Cell):
 
 
 class PipelineCell(GradAccumulationCell):
-    """`GradAccumulationCell` for a network in stages. `stage_config` maps the paths of Cells to their stages."""
+    """`GradAccumulationCell` for a network in stages, which work on different micro-batches at the same time.
+
+    Args:
+        stage_config: Maps the paths of Cells, as `cells_and_names` gives them, to their `pipeline_stage`.
+        segment_config: Likewise for `pipeline_segment`.
+    """
 
     def __init__(
         self,
@@ -54,6 +70,38 @@ class PipelineCell(GradAccumulationCell):
         segment_config: dict[str, int] | None = None,
     ) -> None:
         super().__init__(network, micro_size)
+        cells = dict(network.cells_and_names()) if isinstance(network, Cell) else {}
+        for attribute, config in (("pipeline_stage", stage_config), ("pipeline_segment", segment_config)):
+            for path, number in (config or {}).items():
+                if path not in cells and path != str(network):
+                    raise KeyError(f"{self.cls_name} finds no Cell '{path}' in its network.{suggestion(path, cells)}")
+                setattr(cells.get(path, network), attribute, number)
+
+    def construct(self, *inputs: Any) -> Any:
+        found = _pipelined(self, self.network, self.micro_size, inputs)
+        return found[0] if found else super().construct(*inputs)
+
+
+class AutoPipeline(Cell):
+    """Average a loss over micro-batches, and leave the whole pipeline to the search of `auto_parallel`.
+
+    The search chooses the number of micro-batches, the cuts, what to recompute and, unless `pipeline_stages` gives it,
+    the number of stages. A loss that is a mean over the examples does not depend on those choices; batch norms and
+    dropout masks do. In any other mode there is one micro-batch.
+
+    Example:
+        >>> network = ms.parallel.AutoPipeline(nn.WithLossCell(nn.Dense(2, 1), nn.MSELoss()))
+        >>> network(ops.ones((4, 2)), ops.ones((4, 1))).shape
+        ()
+    """
+
+    def __init__(self, network: Callable[..., Any]) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
+
+    def construct(self, *inputs: Any) -> Any:
+        total, count = _pipelined(self, self.network, None, inputs) or (callee(self.network)(*inputs), 1)
+        return tree.map_tensors(lambda x: x / count, total)
 
 
 class MicroBatchInterleaved(GradAccumulationCell):
@@ -109,8 +157,12 @@ class AutoParallel(Cell):
     def pipeline(
         self, stages: int = 1, output_broadcast: bool = False, interleave: bool = False, scheduler: str = "1f1b"
     ) -> None:
-        """Give the number of stages. More than one is refused when the network is compiled."""
-        self.__parallel_settings__["pipeline_stages"] = require_int(self, "stages", stages, at_least=1)
+        """Give the number of stages and their schedule. Every rank gets the results, whatever `output_broadcast` is."""
+        self.__parallel_settings__.update(
+            pipeline_stages=require_int(self, "stages", stages, at_least=1),
+            pipeline_interleave=require_type(self, "interleave", interleave, bool),
+            pipeline_scheduler=require_choice(self, "scheduler", scheduler, SCHEDULERS),
+        )
 
     def get_pipeline_stages(self) -> int:
         """Return the number of stages."""

@@ -4,31 +4,76 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sporax._src.autodiff.row_tensor import dense
 from sporax._src.core import tree
+from sporax._src.core.errors import cell_path
 from sporax._src.core.handle import read
 from sporax._src.core.ir import Node, Value
-from sporax._src.core.placement import BY_BATCH, Counts, Demand, Gradients, Placer, Request, Strategy
+from sporax._src.core.placement import BY_BATCH, Counts, Demand, Gradients, Loop, Placer, Request, Stage, Strategy
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.state import state
 from sporax._src.ops.base.identity import identity
+from sporax._src.parallel.context import settings
+from sporax._src.parallel.planner.micro_batches import Total, capture_loop
 from sporax._src.parallel.planner.own_gradients import bprop_factors
-from sporax._src.parallel.planner.tasks import device_count
+from sporax._src.parallel.planner.tasks import chooses_stages, device_count, searches
 from sporax._src.tensor.tensor import Tensor
 
 T = TypeVar("T")
 
 
+class Batching(NamedTuple):
+    """How a capture treats micro-batches. The first knows nothing, and may find that another is needed."""
+
+    rolls: bool = True  # capture one micro-batch for all
+    count: int | None = None  # the planner's choice, where it has one
+    stages: int | None = None  # likewise
+
+
 class NodePlacer(Placer):
     """The Placer of one capture."""
 
-    def __init__(self) -> None:
+    def __init__(self, batching: Batching, watch_python: Callable[[], Callable[[], bool]]) -> None:
+        self._batching, self._watch_python = batching, watch_python
         self._forward: Node | None = None  # the node whose gradients are being made
+        self._loop: Loop | None = None
+        self._has_stages = settings["pipeline_stages"] > 1
+        self._names: dict[object, str] = {}
 
     def add(self, node: Node) -> None:
-        _place(node, forward=self._forward)
+        is_outermost = state.scope is not None and state.scope.parent is None
+        stage = self._stage() if self._has_stages and self._forward is None else None
+        _place(node, forward=self._forward, stage=stage, loop=self._loop if is_outermost else None)
+
+    def _stage(self) -> Stage | None:
+        for depth in range(len(state.cells), 0, -1):
+            cell = state.cells[depth - 1]
+            if (number := cell.pipeline_stage) is not None:
+                if cell not in self._names:
+                    self._names[cell] = cell_path(state.cells[:depth])
+                return Stage(number, self._names[cell])
+        return None
+
+    @contextlib.contextmanager
+    def _in(self, loop: Loop | None) -> Iterator[None]:
+        outer, self._loop = self._loop, loop
+        try:
+            yield
+        finally:
+            self._loop = outer
+
+    def summed(self, count: int | None, call: Callable[..., T], inputs: Sequence[object]) -> tuple[T, int] | None:
+        scope = state.scope
+        is_pipeline = self._has_stages or chooses_stages(count is None)
+        if not (is_pipeline and self._batching.rolls) or scope is None or scope.parent or self._loop:
+            return None
+        loop = Loop(count or self._batching.count or 1, is_chosen=count is None and searches())
+        has_changed = self._watch_python()
+        total = capture_loop(scope, loop, self._in(loop), call, inputs)
+        loop.changes_python = has_changed()
+        return total, loop.count
 
     def repeat(self, original: Node) -> None:
         if original.placement.demands and state.scope is not None:
@@ -37,10 +82,20 @@ class NodePlacer(Placer):
     def differentiate(self, node: Node, gradients: Gradients) -> Gradients:
         outer, self._forward = self._forward, node
         try:
-            for place, gradient in gradients:
-                yield place, _marked(gradient, place)
+            marked = ((place, _marked(gradient, place)) for place, gradient in gradients)
+            loop = node.placement.loop
+            yield from marked if loop is None or loop is self._loop else self._out_of(loop, node, marked)
         finally:
             self._forward = outer
+
+    def _out_of(self, loop: Loop, node: Node, gradients: Gradients) -> Gradients:
+        """Make the gradients of a loop's node in that loop. An input from outside gets their sum over all turns."""
+        with self._in(loop):
+            for place, gradient in gradients:
+                maker = node.inputs[place].node
+                is_inside = maker is not None and maker.placement.loop is loop
+                with self._in(loop if is_inside else None):  # the tape adds it to others before it comes back here
+                    yield place, gradient if is_inside else Total(loop)(gradient)
 
     def call(
         self,

@@ -3,36 +3,69 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sporax._src.parallel.planner.layouts import ALL_GATHER, ALL_REDUCE, ALL_TO_ALL, Axes, Mesh, size_of
-from sporax._src.parallel.planner.strategies import Choices, Layouts
+from sporax._src.parallel.planner.layouts import ALL_REDUCE, ALL_TO_ALL, PERMUTE, Axes, Layout, Mesh, size_of
+from sporax._src.parallel.planner.strategies import Choices, Layouts, layouts_of
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """One device and its link to the others, in operations, bytes and seconds."""
+    """One device and its links to the others, in operations, bytes and seconds."""
 
     device_flops: float
     device_memory_capacity: float
     memory_bandwidth: float
-    link_bandwidth: float
+    link_bandwidth: float  # inside a machine
     link_latency: float
+    devices_per_machine: int  # 0 if all are in one
+    network_bandwidth: float  # between machines, for each device
+    network_latency: float
 
-    def collective(self, kind: str, size: Any, devices: Any) -> Any:
-        """Return the seconds of a ring collective that leaves `size` bytes on each device."""
-        share = {ALL_REDUCE: 2 - 2 / devices, ALL_GATHER: 1 - 1 / devices, ALL_TO_ALL: 1 - 1 / devices}.get(kind, 1)
-        return (devices > 1) * (self.link_latency + share * size / self.link_bandwidth)
+    def collective(self, kind: str, size: Any, devices: Any, machines: Any = 1) -> Any:
+        """Return the seconds of a collective that leaves `size` bytes on each device, in and among machines."""
+        near = devices / machines
+        if kind == PERMUTE:
+            inside, between = machines == 1, machines > 1
+        elif kind == ALL_TO_ALL:
+            inside, between = (1 - 1 / near) / machines, 1 - 1 / machines
+        else:
+            rounds = 2 if kind == ALL_REDUCE else 1
+            inside, between = rounds * (1 - 1 / near), rounds * (1 - 1 / machines) / near
+        latency = (machines > 1) * self.network_latency + (machines == 1) * self.link_latency
+        return (devices > 1) * (latency + size * (inside / self.link_bandwidth + between / self.network_bandwidth))
+
+    def first_inner_axis(self, mesh: Mesh) -> int:
+        """Return the axis from which on a mesh stays inside a machine. Devices are numbered machine by machine."""
+        return next(axis for axis in range(len(mesh) + 1) if self.devices_per_machine % math.prod(mesh[axis:]) == 0)
 
     def __str__(self) -> str:
-        return (
-            f"{self.device_flops / 1e12:g} TFLOP/s and {self.device_memory_capacity / 2**30:g} GiB at "
-            f"{self.memory_bandwidth / 1e9:g} GB/s, with links of {self.link_bandwidth / 1e9:g} GB/s and "
-            f"{self.link_latency * 1e6:g} us"
+        network = (
+            f" among the {self.devices_per_machine} of a machine, and of {self.network_bandwidth / 1e9:g} GB/s and "
+            f"{self.network_latency * 1e6:g} us between machines"
         )
+        return (
+            f"{self.device_flops / 1e12:g} TFLOP/s and {self.device_memory_capacity / 2**30:.4g} GiB at "
+            f"{self.memory_bandwidth / 1e9:g} GB/s, with links of {self.link_bandwidth / 1e9:g} GB/s and "
+            f"{self.link_latency * 1e6:g} us{network * bool(self.devices_per_machine)}"
+        )
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def layout_among_machines(hardware: Hardware, mesh: Mesh, layout: Layout) -> Layout:
+    """Return what remains of a layout if each machine is seen as one device."""
+    inner = hardware.first_inner_axis(mesh)
+    return tuple([tuple([axis for axis in axes if axis < inner]) for axes in layout])
+
+
+@functools.lru_cache(maxsize=4096)
+def among_machines(hardware: Hardware, layouts: Layouts) -> Layouts:
+    """Return `layout_among_machines` for each of some layouts."""
+    return layouts_of(layouts.mesh, tuple([layout_among_machines(hardware, layouts.mesh, x) for x in layouts.items]))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -48,12 +81,12 @@ def computing(hardware: Hardware, choices: Choices, gradients: int) -> np.ndarra
     )
 
 
-def partial_sums(choices: Choices, tensor: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bytes of an output or an operand's gradient on each device, and how many hold a term of its sum."""
-    work = choices.work
-    lacking = [factor not in work.dims[tensor] for factor in work.factors]
-    terms = np.array(choices.counts, float).reshape(len(choices.counts), -1)[:, lacking].prod(1)
-    return work.sizes[tensor] / choices.tensors[tensor].parts, terms
+@functools.lru_cache(maxsize=4096)
+def partial_sums(hardware: Hardware, choices: Choices, tensor: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the bytes of an output or an operand's gradient on a device, and the devices and machines with a term."""
+    layouts = choices.tensors[tensor]
+    machines = among_machines(hardware, choices.factors).parts / among_machines(hardware, layouts).parts
+    return choices.work.sizes[tensor] / layouts.parts, choices.parts / layouts.parts, machines
 
 
 def _held(mesh: Mesh, source: Axes, target: Axes) -> float:
@@ -70,7 +103,7 @@ def _lacking(source: Layouts, target: Layouts) -> np.ndarray:
         rows, columns = ({axes: place for place, axes in enumerate(set(side))} for side in (old, new))
         shares = np.array([[_held(source.mesh, a, b) for b in columns] for a in rows])
         held *= shares[np.ix_([rows[axes] for axes in old], [columns[axes] for axes in new])]
-    return (1 - held) / target.parts
+    return 1 - held
 
 
 def resharding(hardware: Hardware, source: Layouts, target: Layouts, size: int) -> np.ndarray:
@@ -78,5 +111,12 @@ def resharding(hardware: Hardware, source: Layouts, target: Layouts, size: int) 
 
     That is a lower bound on the cost of the route, which is too slow to find for every pair.
     """
-    lacking = _lacking(source, target)
-    return (lacking > 0) * hardware.link_latency + lacking * (size / hardware.link_bandwidth)
+    lacking = _lacking(source, target) / target.parts
+    seconds = (lacking > 0) * hardware.link_latency + lacking * (size / hardware.link_bandwidth)
+    if not hardware.first_inner_axis(source.mesh):
+        return seconds
+    old, new = among_machines(hardware, source), among_machines(hardware, target)
+    # What a whole machine lacks comes over the network, shared among the devices that hold different parts.
+    afar = _lacking(old, new) / np.maximum(target.parts, np.outer(source.parts / old.parts, new.parts))
+    slower = max(0, 1 / hardware.network_bandwidth - 1 / hardware.link_bandwidth)
+    return seconds + (afar > 0) * max(0, hardware.network_latency - hardware.link_latency) + afar * (size * slower)

@@ -96,14 +96,18 @@ def _graph(plan: Plan) -> Iterator[str]:
 
 
 def page(plan: Plan, name: str) -> str:
-    """Return the HTML."""
-    title = escape(f"{name} on {plan.task.devices} devices")
-    head, *totals = comparison(plan)
+    """Return the page of a plan without stages."""
+    return html(f"{name} on {plan.task.devices} devices", plan, comparison(plan), remarks(plan))
+
+
+def html(title: str, plan: Plan, table: Sequence[Sequence[str]], notes: Sequence[str], figure: str = "") -> str:
+    """Return a page with a table of totals, some notes and a figure above the plan's graph."""
+    title, (head, *totals) = escape(title), [list(map(escape, row)) for row in table]
     lines = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>',
         f'<h1>{title}</h1><table class="totals"><tr><th>{"<th>".join(head)}',
         *(f"<tr><td>{'<td>'.join(row)}" for row in totals),
-        f"</table><ul>{''.join(f'<li>{escape(remark)}' for remark in remarks(plan))}</ul><p>",
+        f"</table><ul>{''.join(f'<li>{escape(remark)}' for remark in notes)}</ul>{figure}<p>",
         *(f'<span class="chip {kind}">{meaning}</span>' for kind, meaning in _KINDS.values()),
         "<small>Parts for each axis of each input. Costs include gradients. Minor operators are hidden.</small></p>",
         *_graph(plan),

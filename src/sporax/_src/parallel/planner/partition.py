@@ -11,6 +11,7 @@ from sporax._src.core.ir import Array, Graph, Node, Value
 from sporax._src.core.primitive import Primitive
 from sporax._src.ops.base.identity import AfterAll
 from sporax._src.parallel.planner.layouts import Layout, route
+from sporax._src.parallel.planner.micro_batches import Exit
 from sporax._src.parallel.planner.plan import Plan
 from sporax._src.parallel.planner.roles import primal, subgraphs
 
@@ -24,25 +25,31 @@ class Constrain(Primitive):
 
 def partitioned(plan: Plan, sharding_of: Callable[[Layout], jax.sharding.Sharding], graph: Graph) -> Graph:
     """Constrain each forward operator's tensors and each gradient. What lies between those is left to XLA."""
-    return _Partitioner(plan, sharding_of).run(graph)
+    return Partitioner(plan, sharding_of).run(graph)
 
 
-class _Partitioner:
+class Partitioner:
+    """One run of `partitioned`, which also tells for which old node each new one was made."""
+
     def __init__(self, plan: Plan, sharding_of: Callable[[Layout], jax.sharding.Sharding]) -> None:
         self.plan, self.sharding_of = plan, sharding_of
         self.nodes: list[Node] = []
         self.twins: dict[Value, Value] = {}  # each value of the old graph, at home in the new one
         self.seen: dict[Node, dict[Value, Value]] = {}  # a forward node's tensors as it had them, for its gradients
         self.blocks: dict[object, list[Node]] = {}
+        self.causes: dict[Node, Node] = {}  # for recomputed nodes, the first gradient that needs them
 
     def run(self, graph: Graph) -> Graph:
+        """Return the graph with its constraints."""
         for node in graph.nodes:
+            start = len(self.nodes)
             forward, block = node.placement.forward, node.placement.block
             if block is not None:
                 self.blocks.setdefault(block, []).append(node)
             if forward is not None and forward.placement.block in self.blocks:
                 self._recompute(self.blocks.pop(forward.placement.block), node)
             self._add(node)
+            self.causes.update(dict.fromkeys(self.nodes[start:], node))
         return Graph(graph.inputs, self.nodes, [self.twins.get(x, x) for x in graph.outputs]).pruned()
 
     def _emit(
@@ -59,7 +66,7 @@ class _Partitioner:
         return x
 
     def _add(self, node: Node) -> None:
-        homes, step = self.plan.homes, self.plan.steps.get(node)
+        homes, step = self.plan.homes, None if isinstance(node.op, Exit) else self.plan.steps.get(node)
         seen = self.seen.get(node.placement.forward, {}) if node.placement.forward else {}
         operands = [self.twins.get(x, x) if step else seen.get(x) or self.twins.get(x, x) for x in node.operands]
         layouts: list[Layout | None] = [None] * len(node.outputs)

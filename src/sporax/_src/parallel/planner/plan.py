@@ -20,6 +20,7 @@ from sporax._src.parallel.planner.layouts import (
     ALL_TO_ALL,
     SLICE,
     Layout,
+    Mesh,
     common,
     counts_of,
     deal,
@@ -27,7 +28,7 @@ from sporax._src.parallel.planner.layouts import (
     route,
     whole,
 )
-from sporax._src.parallel.planner.problem import Problem, Task, size_in_bytes, updating
+from sporax._src.parallel.planner.problem import Problem, Task, accumulating, resting, size_in_bytes, updating
 from sporax._src.parallel.planner.roles import primal, subgraphs
 from sporax._src.parallel.planner.search import Solution, search
 from sporax._src.parallel.planner.strategies import Choices, choices_of, demanded, work_of
@@ -39,6 +40,7 @@ class Transfer(NamedTuple):
     kind: str
     size: int  # the bytes of its result on each device
     devices: int  # how many exchange with each other
+    machines: int  # among how many machines those are
     phase: str  # "forward", "backward" or "update"
 
 
@@ -68,8 +70,8 @@ class Plan:
     def __init__(self, task: Task) -> None:
         self.task, self.mesh, start = task, task.mesh, time.perf_counter()
         self._problem = problem = Problem(task)
-        cap = task.hardware.device_memory_capacity if task.policy == "search" else math.inf
-        self.solution: Solution = search(problem.sizes, problem.terms, problem.guess, cap)
+        cap = task.hardware.device_memory_capacity if task.policy == "search" and not task.repetition else math.inf
+        self.solution: Solution = search(problem.sizes, problem.terms, problem.guess, cap, problem.repetition.price)
         if self.solution.memory > cap:
             raise RuntimeError(
                 f"No plan for {task.devices} devices fits in {readable(cap)} on each: the leanest needs "
@@ -134,71 +136,74 @@ class Plan:
         """The plan that only splits the batch, to compare with."""
         return Plan(dataclasses.replace(self.task, policy="data parallel", slot_parts=None))
 
-    def _moves(self, value: Value, source: Layout, target: Layout, phase: str) -> Iterator[Transfer]:
-        for kind, layout in route(self.mesh, source, target):
-            before, after = parts_of(self.mesh, source), parts_of(self.mesh, layout)
-            if kind == ALL_TO_ALL:
-                counts = zip(counts_of(self.mesh, source), counts_of(self.mesh, layout), strict=True)
-                devices = max(new // old for old, new in counts)
-            else:
-                devices = before // after if kind == ALL_GATHER else 2
+    def _moves(self, size: int, source: Layout, target: Layout, phase: str) -> Iterator[Transfer]:
+        mesh = self.mesh
+        for kind, layout in route(mesh, source, target):
+            old, new = (costs.layout_among_machines(self.task.hardware, mesh, x) for x in (source, layout))
+            devices, machines = _group(mesh, kind, source, layout), _group(mesh, kind, old, new)
             if kind != SLICE:
-                yield Transfer(kind, size_in_bytes(value) // after, devices, phase)
+                yield Transfer(kind, size // parts_of(mesh, layout), devices, machines, phase)
             source = layout
 
     @functools.cached_property
     def transfers(self) -> dict[Node | Value, list[Transfer]]:
         """The collectives that each forward operator, and the update of each weight, is predicted to need."""
         found: dict[Node | Value, list[Transfer]] = collections.defaultdict(list)
-        roles, fetched = self._problem.roles, set()
-        for node in self._problem.choices:
-            step, operands, gradients = self.steps[node], node.operands, roles.gradients.get(node, ())
+        problem, fetched = self._problem, set()
+        for node in problem.choices:
+            step, operands, gradients = self.steps[node], node.operands, problem.roles.gradients.get(node, ())
             for place, (x, layout) in enumerate(zip([*operands, *node.outputs], step.layouts, strict=True)):
                 home, is_output = self.homes.get(x, layout), place >= len(operands)
+                size = step.choices.work.sizes[place]
                 if not is_output and (x, layout) not in fetched:
                     fetched.add((x, layout))
-                    found[node] += self._moves(x, home, layout, "forward")
+                    found[node] += self._moves(size, home, layout, "forward")
                 if is_output or place in gradients:
-                    phase = "forward" if is_output else "backward"
-                    size, terms = (int(each[step.choice]) for each in costs.partial_sums(step.choices, place))
-                    found[node] += [Transfer(ALL_REDUCE, size, terms, phase)] * (terms > 1)
-                    found[node] += self._moves(x, layout, home, phase)
-        for weight, slot in {weight: slot for slot, weight in roles.slots.items()}.items():
-            found[weight] += self._moves(weight, self.homes[slot], self.homes[weight], "update")
-        return found
-
-    @functools.cached_property
-    def _batch_factors(self) -> dict[Node, int | None]:
-        """An operator that reads no data, such as the one that draws a dropout mask, has its readers' batch."""
-        problem, found = self._problem, dict(self._problem.batch_factors)
-        for node in reversed(problem.choices):
-            for x, dims in zip(node.outputs, problem.choices[node].work.dims[len(node.operands) :], strict=True):
-                for reader, place in problem.readers.get(x, ()):
-                    read = problem.choices[reader].work.dims[place]
-                    if found[node] is None and found[reader] is not None and found[reader] in read:
-                        found[node] = dims[read.index(found[reader])]
+                    is_deferred = (node, place) in problem.repetition.deferred
+                    phase = "forward" if is_output else "update" if is_deferred else "backward"
+                    sums = costs.partial_sums(self.task.hardware, step.choices, place)
+                    part, terms, machines = (int(each[step.choice]) for each in sums)
+                    found[node] += [Transfer(ALL_REDUCE, part, terms, machines, phase)] * (terms > 1)
+                    found[node] += self._moves(size, layout, home, phase)
+        for weight, slot in {weight: slot for slot, weight in problem.roles.slots.items()}.items():
+            found[weight] += self._moves(size_in_bytes(weight), self.homes[slot], self.homes[weight], "update")
         return found
 
     def splits(self, node: Node) -> tuple[bool, bool]:
         """Tell whether an operator splits the batch, and whether it splits anything else."""
-        step, batch = self.steps[node], self._batch_factors.get(node)
+        step, batch = self.steps[node], self.task.roles.implied_batch_factors.get(node)
         counts = zip(step.choices.work.factors, step.choices.counts[step.choice], strict=True)
         split = {factor for factor, count in counts if count > 1}
         return batch in split, bool(split - {batch})
 
+    def phases_of(self, subject: Node | Value) -> dict[str, float]:
+        """Return the predicted seconds of a forward operator or a weight, in each phase of a step."""
+        problem, hardware = self._problem, self.task.hardware
+        seconds = dict.fromkeys(("forward", "backward", "update"), 0.0)
+        if isinstance(subject, Node):
+            step, gradients = self.steps[subject], len(problem.roles.gradients.get(subject, ()))
+            once, in_all = (float(costs.computing(hardware, step.choices, n)[step.choice]) for n in (0, gradients))
+            seconds.update(forward=once, backward=in_all - once)
+        elif subject in problem.updated:
+            size, (parts, slot_parts) = size_in_bytes(subject), self._parts_of_weight(subject)
+            seconds["update"] = float(updating(hardware, size, problem.slot_counts[subject], parts, slot_parts))
+            seconds["backward"] = float(accumulating(hardware, size, parts)) if self.task.repetition else 0
+        for x in self.transfers.get(subject, ()):
+            seconds[x.phase] += hardware.collective(x.kind, x.size, x.devices, x.machines)
+        return seconds
+
     def seconds_of(self, subject: Node | Value) -> float:
         """Return the predicted time of a forward operator with its gradients, or of the update of a weight."""
-        problem, hardware = self._problem, self.task.hardware
-        total = sum(hardware.collective(x.kind, x.size, x.devices) for x in self.transfers.get(subject, ()))
-        if isinstance(subject, Node):
-            step = self.steps[subject]
-            gradients = len(problem.roles.gradients.get(subject, ()))
-            return total + float(costs.computing(hardware, step.choices, gradients)[step.choice])
-        layouts = self.homes[subject], self.task.slot_layout(subject, self.homes[subject])
-        parts, slot_parts = (parts_of(self.mesh, layout) for layout in layouts)
-        return total + float(
-            updating(hardware, size_in_bytes(subject), problem.slot_counts[subject], parts, slot_parts)
-        )
+        return sum(self.phases_of(subject).values())
+
+    def _parts_of_weight(self, weight: Value) -> tuple[int, int]:
+        home = self.homes[weight]
+        return parts_of(self.mesh, home), parts_of(self.mesh, self.task.slot_layout(weight, home))
+
+    def bytes_of(self, weight: Value) -> float:
+        """Return what a weight, its gradient and its optimizer's state take on each device."""
+        facts = size_in_bytes(weight), self._problem.slot_counts[weight], weight in self._problem.updated
+        return resting(*facts, *self._parts_of_weight(weight))
 
     @functools.cached_property
     def seconds(self) -> float:
@@ -215,6 +220,13 @@ class Plan:
     def memory(self) -> int:
         """The predicted bytes on each device: weights, their gradients and state, and what the backward pass needs."""
         return round(self.solution.memory)
+
+
+def _group(mesh: Mesh, kind: str, source: Layout, target: Layout) -> int:
+    """Return how many take part in one step of a route."""
+    if kind == ALL_TO_ALL:
+        return max(new // old for old, new in zip(counts_of(mesh, source), counts_of(mesh, target), strict=True))
+    return parts_of(mesh, source) // parts_of(mesh, target) if kind == ALL_GATHER else 1 + (source != target)
 
 
 def readable(size: float) -> str:

@@ -65,11 +65,11 @@ def remarks(plan: Plan) -> list[str]:
         found.append(
             f"The search is approximate: the graph is so wide that {solution.pinned} choices were made one at a time."
         )
-    elif not solution.gap:
+    elif not (solution.gap or plan.task.repetition):
         found.append("The search is exact for its model of costs, and keeps the strategies set by hand.")
     if solution.gap:
         found.append(f"The cap on memory binds. The best plan that fits is at most {solution.gap:.2%} faster.")
-    if plan.memory > hardware.device_memory_capacity:
+    if not plan.task.repetition and plan.memory > hardware.device_memory_capacity:
         found.append("This plan is predicted not to fit in memory.")
     undeclared = {
         node.op.name
@@ -92,9 +92,13 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def describe(plan: Plan, name: str) -> str:
-    """Return each operator's strategy, then the totals."""
+def text(head: str, plan: Plan, totals: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    """Return each operator's strategy, between a heading and a table of totals."""
     rows = [("Operator", "Strategy", "Collectives, forward and backward")]
     rows += [(step.name, str(step.strategy), tally(plan.transfers.get(node, ()))) for node, step in plan.steps.items()]
-    head = f"{name} is planned for {plan.task.devices} devices."
-    return "\n".join([head, "", *_aligned(rows), "", *_aligned(comparison(plan)), "", *remarks(plan)])
+    return "\n".join([head, "", *_aligned(rows), "", *_aligned(totals), "", *notes])
+
+
+def describe(plan: Plan, name: str) -> str:
+    """Return a plan without stages, beside data parallelism."""
+    return text(f"{name} is planned for {plan.task.devices} devices.", plan, comparison(plan), remarks(plan))

@@ -32,7 +32,8 @@ class Roles:
         self.gradients: dict[Node, set[int]] = collections.defaultdict(set)  # the operands that get one
         self.saved: dict[Node, set[Value]] = collections.defaultdict(set)  # what a node's backward nodes read
         self.from_parameters = set(parameters)
-        late: set[Value] = set()  # gradients, and all that is computed from them
+        self.late: set[Value] = set()  # gradients, and all that is computed from them
+        late = self.late
         for node in graph.nodes:
             operands = node.operands
             if marked := primal(node):

@@ -43,7 +43,9 @@ def evaluate(terms: Sequence[Term], values: list[int], pinned: int = 0) -> Solut
     return Solution(values, seconds, memory, pinned)
 
 
-def search(sizes: Sequence[int], terms: Sequence[Term], guess: Sequence[int], cap: float) -> Solution:
+def search(
+    sizes: Sequence[int], terms: Sequence[Term], guess: Sequence[int], cap: float, least_price: float = 0
+) -> Solution:
     """Return the fastest solution within `cap` bytes or, if there is none, the leanest.
 
     Memory gets a price, which is moved to where the best solutions on either side of the cap tie.
@@ -56,7 +58,7 @@ def search(sizes: Sequence[int], terms: Sequence[Term], guess: Sequence[int], ca
         tables = [(term.scope, priced[id(term.seconds), id(term.memory)]) for term in terms]
         return evaluate(terms, elimination.minimise(tables, guess), len(elimination.pinned))
 
-    fast = solve(0)
+    fast = solve(least_price)
     if fast.memory <= cap:
         return fast
     lean, bound = solve(_ANY_PRICE), fast.seconds

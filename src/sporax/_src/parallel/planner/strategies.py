@@ -64,6 +64,19 @@ def work_of(node: Node) -> Work:
     return _shared_work(Signature(nothing[:count], nothing[count:]), shapes, sizes, False)
 
 
+@functools.lru_cache(maxsize=4096)
+def shrunk(work: Work, factor: int | None, times: int) -> Work:
+    """Return the same work on a batch that is some times smaller."""
+    if factor is None:
+        return work
+    times = math.gcd(times, work.factors[factor])
+    tensors = list(zip(work.dims, work.shapes, work.sizes, strict=True))
+    shapes = [tuple([n // times if f == factor else n for f, n in zip(*x[:2], strict=True)]) for x in tensors]
+    sizes = [size // times if factor in dims else size for dims, _, size in tensors]
+    signature = dataclasses.replace(work.signature, flops=work.signature.flops // times)
+    return _shared_work(signature, tuple(shapes), tuple(sizes), work.is_declared)
+
+
 @dataclass(frozen=True, eq=False)
 class Layouts:
     """One tensor's layout under each of some choices."""
@@ -92,6 +105,7 @@ class Choices:
     work: Work
     counts: tuple[Counts, ...]  # for each strategy, the number of parts of each factor
     tensors: tuple[Layouts, ...]  # of the operands, then of the outputs
+    factors: Layouts  # of the work itself, with a dimension for each factor
 
     @functools.cached_property
     def parts(self) -> np.ndarray:
@@ -110,8 +124,11 @@ def _splits(limits: tuple[int, ...], devices: int) -> Iterator[Counts]:
 
 
 @functools.lru_cache(maxsize=4096)
-def choices_of(work: Work, mesh: Mesh, fixed: Fixed, uses_all: bool) -> Choices:
-    """Return the strategies with some factors fixed; with `uses_all`, only those that keep the most devices busy."""
+def choices_of(work: Work, mesh: Mesh, fixed: Fixed, uses_all: bool, from_both_ends: bool = False) -> Choices:
+    """Return the strategies with some factors fixed; with `uses_all`, only those that keep the most devices busy.
+
+    `from_both_ends`, one that leaves devices over comes again, with the copies on the first axes and not the last.
+    """
     given = dict(fixed)
     limits = tuple([1 if f in given or f in work.signature.windows else n for f, n in work.factors.items()])
     found = [
@@ -121,11 +138,14 @@ def choices_of(work: Work, mesh: Mesh, fixed: Fixed, uses_all: bool) -> Choices:
     if uses_all:
         most = max(map(math.prod, found))
         found = [counts for counts in found if math.prod(counts) == most]
+    layouts = [deal(mesh, counts) for counts in found]
+    for counts in [x for x in found if from_both_ends and 1 < math.prod(x) < math.prod(mesh)]:
+        found.append(counts)
+        layouts.append(deal(mesh, (math.prod(mesh) // math.prod(counts), *counts))[1:])
     dealt: list[dict[int | None, tuple[int, ...]]]
-    dealt = [{None: (), **dict(zip(work.factors, deal(mesh, counts), strict=True))} for counts in found]
-
+    dealt = [{None: (), **dict(zip(work.factors, layout, strict=True))} for layout in layouts]
     tensors = [tuple([tuple([axes[factor] for factor in dims]) for axes in dealt]) for dims in work.dims]
-    return Choices(work, tuple(found), tuple([layouts_of(mesh, items) for items in tensors]))
+    return Choices(work, tuple(found), tuple([layouts_of(mesh, x) for x in tensors]), layouts_of(mesh, tuple(layouts)))
 
 
 def refusal(request: Request, node: Node | None, rule: str) -> RuntimeError:

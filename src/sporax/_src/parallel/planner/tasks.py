@@ -17,6 +17,7 @@ from sporax._src.parallel.context import ParallelMode, algorithm, cost_model, se
 from sporax._src.parallel.planner.costs import Hardware
 from sporax._src.parallel.planner.problem import Task, size_in_bytes
 from sporax._src.parallel.planner.strategies import check
+from sporax._src.parallel.planner.survey import Survey
 
 
 def own_settings(subject: Any) -> dict[str, Any]:
@@ -34,26 +35,32 @@ def task_for(
             "Sporax plans only with loss_repeated_mean=True: a gradient does not grow with the number of devices that "
             "repeat the loss."
         )
-    if (stages := settings["pipeline_stages"]) > 1:
-        raise NotImplementedError(
-            f"Sporax does not search or run pipeline stages yet, but pipeline_stages is {stages}. Leave it at 1, and "
-            "split the weights with shard() or parallel_mode='auto_parallel'."
-        )
     devices = device_count()
     parameters = {x: tensor for x, tensor in zip(graph.inputs, tensors, strict=True) if tensor.__is_parameter__}
     arrivals = _arrivals(arguments, devices)
-    searches = settings["parallel_mode"] == ParallelMode.AUTO_PARALLEL or settings["sharding_propagation"]
+    data = {x: arrivals[place] for x, place in zip(graph.inputs, places, strict=True) if place < len(arguments)}
     return Task(
         graph,
         state_count,
         {x: getattr(tensor, "name", "state") for x, tensor in parameters.items()},
-        {x: arrivals[place] for x, place in zip(graph.inputs, places, strict=True) if place < len(arguments)},
+        data,
+        Survey(graph, state_count, parameters, data),
         devices,
         Hardware(*(cost_model[field.name] for field in dataclasses.fields(Hardware))),
-        "search" if searches else "by hand",
+        "search" if searches() or settings["sharding_propagation"] else "by hand",
         algorithm["fully_use_devices"],
         _slot_parts(parameters, devices) if settings["enable_parallel_optimizer"] else None,
     )
+
+
+def searches() -> bool:
+    """Tell whether the mode leaves choices to the planner."""
+    return settings["parallel_mode"] == ParallelMode.AUTO_PARALLEL
+
+
+def chooses_stages(chooses_count: bool) -> bool:
+    """Tell whether the number of stages is the planner's to choose. It is, along with that of micro-batches."""
+    return searches() and settings["pipeline_stages"] == 1 and (chooses_count or settings["auto_pipeline"])
 
 
 def device_count() -> int:
