@@ -4,7 +4,7 @@ import itertools
 
 import mindspore as ms
 import pytest
-from mindspore import Tensor
+from mindspore import Tensor, ops
 
 total, step = None, 3
 
@@ -63,3 +63,17 @@ def test_a_variable_that_is_updated_first_begins_as_the_global(monkeypatch):
     total[0] = 1
     monkeypatch.setitem(globals(), "step", 0)
     assert add().item() == 4
+
+
+def test_a_whole_quotient_serves_as_an_int_as_in_early_releases():
+    def shrink(x, factor):
+        size = x.shape[2] / factor
+        resized = ops.ResizeNearestNeighbor((size, size + 1))(x)
+        return resized.shape, x.reshape(size, -1).shape, x[..., :size].shape, len(range(size)), size
+
+    x = ops.ones((1, 1, 4, 4))
+    found = ms.jit(shrink)(x, 2)
+    assert found == ((1, 1, 2, 3), (2, 8), (1, 1, 4, 2), 2, 2)
+    assert type(found[-1]) is float
+    with pytest.raises(TypeError, match="to be an int, but got float"):
+        ms.jit(shrink)(x, 8)

@@ -14,6 +14,7 @@ from sporax._src.core import dtypes
 from sporax._src.core.contents import static
 from sporax._src.core.handle import Handle, is_tensor
 from sporax._src.core.ir import Shape
+from sporax._src.core.state import state
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -43,6 +44,11 @@ def describe(x: Any) -> str:
 def is_int(x: object) -> TypeIs[int]:
     """Tell whether `x` is a Python or NumPy integer, and not a bool."""
     return type(x) is int or (isinstance(x, int | np.integer) and not isinstance(x, bool))
+
+
+def whole(x: Any) -> Any:
+    """Return a whole float as an int in graph mode, where `height / 2` was an int before MindSpore 2."""
+    return int(x) if type(x) is float and x.is_integer() and state.aliases is not None else x
 
 
 def require_type(who: Any, name: str, x: T, *types: type) -> T:
@@ -85,7 +91,7 @@ def require_rank(who: Any, name: str, shape: Shape, *ranks: int, at_least: int =
 
 def require_int(who: Any, name: str, x: Any, at_least: int | None = None) -> int:
     """Return `x` as an int."""
-    if type(x) is not int and not is_int(x):
+    if type(x) is not int and not is_int(whole(x)):
         raise TypeError(f"{name_of(who)} needs '{name}' to be an int, but got {describe(x)}.")
     if at_least is not None and x < at_least:
         raise ValueError(f"{name_of(who)} needs '{name}' to be at least {at_least}, but got {x}.")

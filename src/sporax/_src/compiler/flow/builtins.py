@@ -11,6 +11,7 @@ from sporax._src.compiler.flow.numbers import Number
 from sporax._src.compiler.flow.tensor_expressions import TensorRange, as_bool, if_else, is_unknown, not_, user_number
 from sporax._src.compiler.python.session import current_session
 from sporax._src.core import dtypes
+from sporax._src.core.checks import whole
 from sporax._src.core.errors import Uncapturable
 from sporax._src.core.handle import as_tensor
 from sporax._src.core.state import state
@@ -18,6 +19,7 @@ from sporax._src.ops.host.printing import print_in_order
 
 
 def _range(*bounds: Any) -> Any:
+    bounds = tuple(map(whole, bounds))
     return TensorRange(*bounds) if any(map(is_unknown, bounds)) and len(bounds) <= 3 else range(*bounds)
 
 

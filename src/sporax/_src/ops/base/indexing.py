@@ -14,6 +14,7 @@ from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral, namespace, on_h
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     describe,
+    whole,
 )
 from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
@@ -144,7 +145,7 @@ def _as_item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, int):
         return item
     if isinstance(item, slice):
-        bounds = [static(bound, "A slice") for bound in (item.start, item.stop, item.step)]
+        bounds = [whole(static(bound, "A slice")) for bound in (item.start, item.stop, item.step)]
         bounds = [bound[0] if isinstance(bound, tuple) and len(bound) == 1 else bound for bound in bounds]
         if not all(bound is None or isinstance(bound, int) for bound in bounds):
             raise TypeError(f"A slice of a Tensor needs integer bounds, but got {item}.")
