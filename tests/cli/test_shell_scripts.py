@@ -26,11 +26,14 @@ def test_a_script_gets_its_arguments_and_a_python_with_defaults(tmp_path):
         python -c "{SHOW}"
         DEVICE_ID=3 python3.7 -c "{SHOW}"
         PYTHONPATH=elsewhere:{os.environ.get("PYTHONPATH", "")} python3 -c "import mindspore; print(mindspore.__name__)"
+        MS_WORKER_NUM=4 MS_NODE_ID=2 python -c "{SHOW}"
+        cache_admin -g 2> /dev/null | awk 'END {{print $NF}}'
         command -v mpirun msrun | wc -l
         exit 5
     """
     done = run_script(tmp_path, script, "a b; $HOME")
-    assert [line.strip() for line in done.stdout.splitlines()] == ["1:a b; $HOME", "0 1 0", "0 1 3", "sporax", "2"]
+    lines = [line.strip() for line in done.stdout.splitlines()]
+    assert lines == ["1:a b; $HOME", "0 1 0", "0 1 3", "sporax", "2 4 2", "1", "2"]
     assert (done.returncode, done.stderr) == (5, "")
 
 

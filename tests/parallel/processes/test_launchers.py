@@ -70,3 +70,12 @@ def test_a_rank_that_cannot_find_the_others_does_not_train_alone(variables, expo
     export(variables)
     with pytest.raises(RuntimeError, match="cannot find the other processes"):
         communication.init()
+
+
+def test_rank_0_stands_for_the_scheduler_of_a_dynamic_cluster(export):
+    export({"RANK_SIZE": "2", "RANK_ID": "1", "MS_SCHED_HOST": "127.0.0.1", "MS_SCHED_PORT": "8118"})
+    export({"MS_ROLE": "MS_WORKER", "DEVICE_ID": "1"})
+    assert job.find_place() == job.Place(1, 2, 1, "127.0.0.1", 8118)
+    export({"MS_ROLE": "MS_SCHED"})
+    with pytest.raises(SystemExit, match="0"):
+        communication.init()

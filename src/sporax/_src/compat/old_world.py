@@ -105,6 +105,7 @@ CURES: dict[str, Callable[[Any], Cures]] = {
     },
     "cv2": lambda cv2: {"imdecode": _from_a_string_too(cv2.imdecode)},
     "collections": lambda _: {name: getattr(collections.abc, name) for name in _ABSTRACT_COLLECTIONS},
+    "json.decoder": lambda decoder: {"JSONDecoder.__init__": _ignoring_encoding(decoder.JSONDecoder.__init__)},
     "json.encoder": lambda encoder: {"JSONEncoder.default": _with_numpy_numbers(encoder.JSONEncoder.default)},
     "time": lambda time: {"clock": time.process_time},
     "yaml": lambda yaml: {"load": _with_default_loader(yaml)},
@@ -186,6 +187,10 @@ def _with_numpy_numbers(default: Function) -> Function:
     return with_numbers
 
 
+def _ignoring_encoding(function: Function) -> Function:
+    return functools.wraps(function)(lambda *args, encoding=None, **kwargs: function(*args, **kwargs))
+
+
 def _from_a_string_too(imdecode: Function) -> Function:
     """Programs give it a MindRecord's `bytes` field, which was uint8 and is now one string."""
 
@@ -261,10 +266,12 @@ def restore_libraries() -> None:
 
 
 def default_variables() -> None:
-    """Set the variables that programs expect from their shell script: those of a job of one, or mpirun's."""
-    size = os.environ.get("OMPI_COMM_WORLD_SIZE")
+    """Set the variables that programs expect from their shell script: those of a job of one, or of their launcher's."""
+    size, rank, device = (os.environ.get(f"OMPI_COMM_WORLD_{name}") for name in ("SIZE", "RANK", "LOCAL_RANK"))
+    if not size and os.environ.get("MS_NODE_ID", "").isdecimal():
+        size, rank, device = (os.environ.get(f"MS_{name}") for name in ("WORKER_NUM", "NODE_ID", "NODE_ID"))
     os.environ.setdefault("RANK_SIZE", size or "1")
     os.environ.setdefault("DEVICE_NUM", os.environ["RANK_SIZE"])
-    os.environ.setdefault("DEVICE_ID", os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", "0"))
+    os.environ.setdefault("DEVICE_ID", device or "0")
     if size or os.environ["RANK_SIZE"] == "1":  # among several, a guess would make two processes rank 0
-        os.environ.setdefault("RANK_ID", os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
+        os.environ.setdefault("RANK_ID", rank or "0")

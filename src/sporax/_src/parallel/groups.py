@@ -103,6 +103,7 @@ def init(backend_name: str | None = None) -> None:
     if backend_name is not None:
         require_type("init", "backend_name", backend_name, str)
         require_choice("init", "backend_name", backend_name, ("hccl", "nccl", "mccl"))
+    job.end_if_scheduler()
     if meetings.attendee is None and (place := job.find_place()):
         join(place)
     GlobalComm.BACKEND = backend_name or "mccl"

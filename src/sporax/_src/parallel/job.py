@@ -6,6 +6,7 @@ import json
 import math
 import os
 import socket
+import sys
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +61,8 @@ def find_place() -> Place | None:
     """Return this process's place, or None if it is alone."""
     if (setting := announced()) is None:
         return None
-    address = os.environ.get("SPORAX_COORDINATOR") or _address_under_mpirun() or _address_by_rank_table()
+    named = os.environ.get("SPORAX_COORDINATOR")
+    address = named or _address_under_mpirun() or _address_of_scheduler() or _address_by_rank_table()
     for size, rank, local_rank in _VARIABLES:
         if address and _number(size) > 1 and 0 <= _number(rank, -1) < _number(size):
             host, port = parse_address("SPORAX_COORDINATOR", address)
@@ -81,6 +83,19 @@ def _address_under_mpirun() -> str | None:
     if not 1 < _number("OMPI_COMM_WORLD_SIZE") == _number("OMPI_COMM_WORLD_LOCAL_SIZE"):
         return None
     return _address_by_name(os.environ.get("PMIX_NAMESPACE", ""))
+
+
+def _address_of_scheduler() -> str | None:
+    """Rank 0 takes the place of the scheduler of MindSpore's dynamic cluster."""
+    host, port = os.environ.get("MS_SCHED_HOST"), os.environ.get("MS_SCHED_PORT")
+    return f"{host}:{port}" if host and port and os.environ.get("MS_ROLE") == "MS_WORKER" else None
+
+
+def end_if_scheduler() -> None:
+    """End the extra process that a script starts as MindSpore's scheduler, before it can train as a rank."""
+    if os.environ.get("MS_ROLE") == "MS_SCHED":
+        print("Rank 0 does the scheduler's work in Sporax, so this process ends.", file=sys.stderr)
+        sys.exit(0)
 
 
 def _address_by_rank_table() -> str | None:
