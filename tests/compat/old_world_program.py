@@ -46,6 +46,7 @@ def check():
         six.itemset(*arguments)
     assert six.tolist() == [[0, 8, 7], [3, 9, 5]]
     assert str([one.mean()]) == json.dumps([one.mean() / 1]) == "[2.5]" and refuses(TypeError, json.dumps, one)
+    assert json.dumps({"loss": round(np.float32(0.69253), 4)}, indent=0) == '{\n"loss": 0.6925\n}'
     assert json.loads("[1.5]", encoding="utf-8", parse_float=str) == ["1.5"]
 
     picture, font = Image.new("L", (4, 4)).resize((2, 2), Image.ANTIALIAS), ImageFont.load_default()

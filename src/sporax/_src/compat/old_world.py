@@ -177,12 +177,15 @@ def _with_newshape(reshape: Function) -> Function:
 
 
 def _with_numpy_numbers(default: Function) -> Function:
-    """NumPy 1 made `float32 / 2` a float64, which is a Python float. So programs write such a mean to JSON."""
+    """NumPy 1 made `float32 / 2` a float64, which is a Python float. So programs write such a mean to JSON.
+
+    It gets its shortest digits, so that one which was rounded stays so.
+    """
 
     @functools.wraps(default)
     def with_numbers(encoder: object, o: Any) -> object:
         np = sys.modules.get("numpy")
-        return float(o) if np and isinstance(o, np.floating) else default(encoder, o)
+        return float(str(o)) if np and isinstance(o, np.floating) else default(encoder, o)
 
     return with_numbers
 
