@@ -24,6 +24,7 @@ def refuses(kind, function, *args, **kwargs):
 def check():
     one, six = np.array([[2.5]], np.float32), np.arange(6, dtype=np.uint8).reshape(2, 3)
     assert (float(one), int(one), complex(one), "%.1f" % one) == (2.5, 2, 2.5, "2.5")  # noqa: UP031
+    assert one and not one * 0 and not six[:0] and refuses(ValueError, bool, six)
     assert float(np.mat([[3]])) == 3 and refuses(TypeError, float, six) and refuses(TypeError, int, six[:0])
     row = np.zeros(2)
     row[0] = one[0]

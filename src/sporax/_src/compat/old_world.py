@@ -76,6 +76,7 @@ def _numpy(np: Any) -> Cures:
         "ndarray.newbyteorder": lambda a, new_order="S": a.view(a.dtype.newbyteorder(new_order)),
         # Calls that are now refused, or give something else
         **{f"ndarray.{name}": _of_one_element(np, name) for name in ("__float__", "__int__", "__complex__")},
+        "ndarray.__bool__": _false_if_empty(np.ndarray.__bool__),
         "array": _lenient_array(np.array),
         "fromstring": _with_binary_mode(np),
         "meshgrid": _giving_a_list(np.meshgrid),
@@ -127,6 +128,10 @@ def _itemset(array: Any, *place_and_value: Any) -> None:
 def _of_one_element(np: Any, name: str) -> Function:
     convert = getattr(np.ndarray, name)
     return lambda array: convert(np.asarray(array).reshape(()) if array.ndim and array.size == 1 else array)
+
+
+def _false_if_empty(truth: Function) -> Function:
+    return lambda array: array.size > 0 and truth(array)
 
 
 def _lenient_array(array: Function) -> Function:
