@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ from checks import assert_tree, f32, i32
 from mindspore import Tensor, nn, ops
 
 from sporax._src.core import tree
+from sporax._src.train.export.basic import OPERATIONS
+from sporax._src.train.export.decomposition import keywords_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:This MINDIR file")
@@ -112,6 +115,18 @@ def test_onnx_control_flow():
     assert_onnx_agrees(branching, f32([1, 2]), i32(3))
 
 
+def test_onnx_takes_operators_apart_that_have_no_node_of_their_own():
+    def net(x, i):
+        grid = x[:, :2].transpose(0, 2, 3, 1).tanh()
+        return (
+            (ops.grid_sample(x, grid), ops.pixel_shuffle(x, 2), ops.cumprod(x, 1), ops.tril(x), ops.flip(x, (2,))),
+            (ops.atan2(x, 1 - x), ops.gather_elements(x[0, 0], 1, i[None]), ops.unfold(x, 2), x.var(1)),
+            (ops.tensor_scatter_add(x, i[:, None] % 2, x), i.sqrt(), f32(1) // (x[0, 0, 0, 0] * 0 + 0.1), 7 // (i - 1)),
+        )
+
+    assert_onnx_agrees(net, sample(2, 4, 3, 3), i32([2, 1]))
+
+
 def test_onnx_is_for_inference_and_leaves_the_mode_alone():
     net = nn.Dropout(p=0.5).set_train()
     ms.export(net, f32([1, 2]), file_name="net.onnx", file_format="ONNX")
@@ -125,7 +140,7 @@ def test_one_example_given_twice_is_two_inputs():
 
 
 def test_onnx_names_every_operator_that_it_lacks_and_freezes_no_random_draw():
-    with pytest.raises(RuntimeError, match=r"(?s)MatrixInverse \(.*test_export.py:\d+\).*NextKey"):
+    with pytest.raises(RuntimeError, match=r"(?s)a random draw.*MatrixInverse \(.*test_export.py:\d+\)"):
         ms.export(lambda x: ops.inverse(x) + ops.rand(2), sample(2, 2), file_name="net", file_format="ONNX")
     assert not list(Path().iterdir())
 
@@ -174,6 +189,34 @@ cell(ms.Tensor([2, 7]))
     assert done.stdout == "[[4.0, 5.0], [0.0, 1.0]]\n" and "but got 7" in done.stderr
 
 
+def survey(x):
+    """Most kinds of basic operation, on an input of shape (n, 2, 4, 4). The stored files hold this function."""
+    weight = ops.arange(24.0).sin().reshape(3, 2, 2, 2)
+    rows, square = x.reshape(-1, 4), x[0, 0] @ x[0, 0].T + ops.eye(4)
+    best, order = rows.argmax(1), ops.sort(rows)[1]
+    pooled = ms.grad(lambda x: ops.max_pool2d(ops.conv2d(x, weight), 2, 1).square().sum())(x)
+    return (
+        (pooled, ops.avg_pool2d(x, 2, 2), ops.softmax(rows).cumsum(1), ops.topk(rows, 2), order, x.erf() // 0.3),
+        (square[best], ops.tensor_scatter_add(square, best[:, None], rows), ops.pad(x, (1, 2))[..., ::-2]),
+        (ops.inverse(square), ops.cholesky(square), ops.svd(square, compute_uv=False), ops.qr(square)[1].abs()),
+        (branching(rows[0], best[0] + 2), (best << 2) ^ 5, x.astype(ms.float16).max()),
+    )
+
+
+@pytest.mark.parametrize(("version", "batches"), [(1, [2]), (2, [1, 3])])
+def test_a_stored_file_of_each_version_computes_what_its_source_does(version, batches):
+    cell = nn.GraphCell(ms.load(FIXTURES / f"survey_version_{version}.mindir"))
+    for x in [sample(batch, 2, 4, 4) for batch in batches]:
+        for got, want in zip(tree.tensors(cell(x)), tree.tensors(survey(x)), strict=True):
+            assert (got.shape, got.dtype) == (want.shape, want.dtype)
+            np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), rtol=1e-4, atol=1e-4)
+
+
+def test_no_basic_operation_that_files_may_hold_loses_its_name_or_changes_its_keywords():
+    stored = json.loads((FIXTURES / "mindir_operations.json").read_text())
+    assert {name: " ".join(keywords_of(name)) for name in OPERATIONS} == stored
+
+
 def test_files_that_are_no_graph_of_ours_are_refused():
     whole = (FIXTURES / "version_1.mindir").read_bytes()
     for content, reason in [
@@ -192,7 +235,5 @@ def test_export_says_what_it_cannot_do():
         reloaded(nn.ReLU(), f32(1))
     with pytest.raises(ValueError, match="Ascend"):
         ms.export(nn.ReLU(), f32(1), file_name="x", file_format="AIR")
-    with pytest.raises(ValueError, match="fixed shapes"):
-        ms.export(nn.ReLU(), Tensor(shape=[None], dtype=ms.float32), file_name="x", file_format="ONNX")
     with pytest.raises(RuntimeError, match="asnumpy"):
         ms.export(lambda x: Tensor(x.asnumpy()), f32(1), file_name="x", file_format="ONNX")

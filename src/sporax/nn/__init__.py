@@ -41,5 +41,5 @@ from sporax._src.nn.wrappers.losses import *
 from sporax._src.nn.wrappers.parallel import *
 from sporax._src.nn.wrappers.reducers import *
 from sporax._src.nn.wrappers.steps import *
-from sporax._src.train.export.mindir import GraphCell
+from sporax._src.train.export.mindir.file import GraphCell
 from sporax.train.metrics import *

@@ -13,7 +13,7 @@ from sporax._src.train.checkpoints.matching import *
 from sporax._src.train.checkpoints.slices import *
 from sporax._src.train.checkpoints.store import *
 from sporax._src.train.export.exporting import *
-from sporax._src.train.export.mindir import load
+from sporax._src.train.export.mindir.file import load
 from sporax._src.train.model import *
 from sporax._src.train.summary.collector import *
 from sporax._src.train.summary.record import *

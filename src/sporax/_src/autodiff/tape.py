@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
 from sporax._src.autodiff.kernel_gradient import kernel_gradients
 from sporax._src.autodiff.row_tensor import dense, row_tensor
 from sporax._src.autodiff.user_rules import bprop_of, call_bprop
+from sporax._src.core.checks import broadcast_shapes
 from sporax._src.core.handle import as_tensor, read, wrap
 from sporax._src.core.ir import Node, Value
 from sporax._src.core.primitive import Gradient
@@ -136,7 +135,7 @@ def fitted(gradient: Any, primal: Value | Tensor, who: str) -> Tensor:
         pairs = zip(gradient.shape[::-1], primal.shape[::-1], strict=False)
         if any(m != n and 1 not in (m, n) for m, n in pairs):
             raise ValueError(f"{who} needs a gradient of shape {primal.shape}, but got one of shape {gradient.shape}.")
-        stretched = np.broadcast_shapes(gradient.shape, primal.shape)
+        stretched = broadcast_shapes("A gradient", gradient.shape, primal.shape)
         gradient = sum_to(gradient if gradient.shape == stretched else gradient.broadcast_to(stretched), primal.shape)
     return as_tensor(gradient, primal.dtype)
 

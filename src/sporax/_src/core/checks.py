@@ -14,6 +14,7 @@ from sporax._src.core import dtypes
 from sporax._src.core.contents import static
 from sporax._src.core.handle import Handle, is_tensor
 from sporax._src.core.ir import Shape
+from sporax._src.core.lengths import is_free
 from sporax._src.core.state import state
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def require_int(who: Any, name: str, x: Any, at_least: int | None = None) -> int
         raise TypeError(f"{name_of(who)} needs '{name}' to be an int, but got {describe(x)}.")
     if at_least is not None and x < at_least:
         raise ValueError(f"{name_of(who)} needs '{name}' to be at least {at_least}, but got {x}.")
-    return int(x)
+    return x if type(x) is int or is_free(x) else int(x)
 
 
 def require_number(
@@ -104,7 +105,7 @@ def require_number(
     """Return `x` as a float between `low` and `high`; `ends` such as "[)" says which of the two are allowed."""
     if isinstance(x, bool) or not isinstance(x, numbers.Real):
         raise TypeError(f"{name_of(who)} needs '{name}' to be a number, but got {describe(x)}.")
-    found = float(x)
+    found: Any = x if is_free(x) else float(x)
     if not low <= found <= high or (found == low and ends[0] == "(") or (found == high and ends[1] == ")"):
         raise ValueError(f"{name_of(who)} needs '{name}' in {ends[0]}{low}, {high}{ends[1]}, but got {x}.")
     return found
@@ -152,7 +153,16 @@ def require_strategy(who: Any, name: str, strategy: Any) -> Any:
     return strategy
 
 
-_broadcast = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
+@functools.lru_cache(maxsize=1024)
+def _broadcast(*shapes: Shape) -> Shape:
+    found = [1] * max(map(len, shapes), default=0)  # NumPy's function would ask a free length for its value
+    for shape in shapes:
+        for axis, length in enumerate(shape, len(found) - len(shape)):
+            if type(found[axis]) is int and found[axis] == 1:
+                found[axis] = length
+            elif length != found[axis] and length != 1:
+                raise ValueError
+    return tuple(found)
 
 
 def broadcast_shapes(who: Any, *shapes: Sequence[int]) -> Shape:

@@ -12,6 +12,7 @@ from sporax._src.core import dtypes
 from sporax._src.core.checks import describe, name_of
 from sporax._src.core.dtypes import DType
 from sporax._src.core.handle import Handle, as_tensor, constant
+from sporax._src.core.lengths import is_free
 
 if TYPE_CHECKING:
     from sporax._src.tensor.tensor import Tensor
@@ -66,7 +67,7 @@ def result_type(who: Any, *operands: Any) -> DType:
 
 def convert(x: Any, dtype: DType) -> Tensor:
     """Return a tensor or a number as a tensor of a type. An integer that does not fit wraps around."""
-    if isinstance(x, Handle):
+    if isinstance(x, Handle) or is_free(x):
         return as_tensor(x, dtype)
     with np.errstate(all="ignore"):
         return constant(np.asarray(x).astype(dtype.numpy))

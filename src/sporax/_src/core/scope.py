@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sporax._src.core.aliases import Aliases
 from sporax._src.core.errors import Uncapturable, user_location
 from sporax._src.core.ir import Graph, Node, Origin, Value
+from sporax._src.core.lengths import uses_free_lengths
 from sporax._src.core.state import changed, state
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class Scope:
         node.differentiable = not state.no_grad
         for value in node.outputs:
             value.scope, value.node = self, node
-        if not node.op.has_effects and all(map(self.is_constant, node.operands)):
+        if not node.op.has_effects and all(map(self.is_constant, node.operands)) and not uses_free_lengths(node):
             self.constants.update(node.outputs)
         self.nodes.append(node)
         if state.placer is not None:

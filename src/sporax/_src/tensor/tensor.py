@@ -13,11 +13,13 @@ from sporax._src.core.checks import describe, require_type
 from sporax._src.core.contents import contents
 from sporax._src.core.handle import Handle, constant, read, wrap
 from sporax._src.core.ir import Value
+from sporax._src.core.lengths import holds_free
 from sporax._src.core.shields import Patchable
 from sporax._src.core.state import state
 from sporax._src.core.storage import Lazy, Shared
 from sporax._src.core.typing import InitializerLike, TensorLike
 from sporax._src.core.views import View
+from sporax._src.ops.base.creation import of_free_lengths
 from sporax._src.ops.base.identity import converted
 from sporax._src.ops.base.joining import stacked
 from sporax._src.tensor.initializer import Initializer, initializer
@@ -77,6 +79,8 @@ class Tensor(Handle, MathMethods, ArrayMethods, metaclass=Patchable):
             raise ValueError("Tensor takes either 'input_data' or 'shape' and 'init', but got both.")
         if input_data is None and shape is None and init is None and dtype is not None:
             shape = [None]  # stands for any number of axes in `Cell.set_inputs`
+        if state.scope is not None and isinstance(input_data, int | float | list | tuple) and holds_free(input_data):
+            input_data = of_free_lengths(input_data, dtype)
         if input_data is None and shape is not None:
             self.__storage__, self.init = _unfilled(shape, dtype or dtypes.float32, init)
         elif isinstance(input_data, Tensor):

@@ -50,7 +50,7 @@ def limits(band: Band, queries: int, keys: int) -> tuple[int, int]:
 
 def _stacked(x: Array, heads: int) -> Array:
     """Return (batch, heads, rows, columns), with the rows of each group of heads one below the other."""
-    return x.reshape(len(x), heads, x.shape[1] // heads * x.shape[2], x.shape[3])
+    return x.reshape(x.shape[0], heads, x.shape[1] // heads * x.shape[2], x.shape[3])
 
 
 def _times(x: Array, shared: Array) -> Array:

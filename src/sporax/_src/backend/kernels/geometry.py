@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sporax._src.core.lengths import larger
+
 Shape = tuple[int, ...]
 
 
@@ -22,7 +24,7 @@ class Geometry:
     def output_size(self, size: Shape, kernel: Shape) -> Shape:
         """The spatial shape that a kernel of this spatial shape makes of an input of this one."""
         return tuple(
-            max((length + sum(padding) - dilation * (taps - 1) - 1) // stride + 1, 0)
+            larger((length + sum(padding) - dilation * (taps - 1) - 1) // stride + 1, 0)
             for length, taps, stride, padding, dilation in zip(
                 size, kernel, self.strides, self.padding, self.dilation, strict=True
             )

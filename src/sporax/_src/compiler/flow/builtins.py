@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -13,7 +14,8 @@ from sporax._src.compiler.python.session import current_session
 from sporax._src.core import dtypes
 from sporax._src.core.checks import whole
 from sporax._src.core.errors import Uncapturable
-from sporax._src.core.handle import as_tensor
+from sporax._src.core.handle import as_tensor, is_tensor
+from sporax._src.core.lengths import is_free, larger, smaller
 from sporax._src.core.state import state
 from sporax._src.ops.host.printing import print_in_order
 
@@ -23,10 +25,16 @@ def _range(*bounds: Any) -> Any:
     return TensorRange(*bounds) if any(map(is_unknown, bounds)) and len(bounds) <= 3 else range(*bounds)
 
 
+def _len(x: Any, /) -> int:
+    return x.shape[0] if is_tensor(x) and x.shape and is_free(x.shape[0]) else len(x)
+
+
 def _conversion(kind: type, dtype: dtypes.DType) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and is_unknown(args[0]) and args[0].size == 1:
             return user_number(as_tensor(args[0], dtype))
+        if len(args) == 1 and is_free(args[0]):
+            return math.trunc(args[0]) if kind is int else args[0] / 1
         return kind(*args, **kwargs)
 
     return convert
@@ -52,7 +60,8 @@ def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> C
             return with_key(builtin)(*args, **kwargs)
         items = list(args[0] if len(args) == 1 else args)
         if not any(map(is_unknown, items)):
-            return builtin(items)
+            is_open = any(map(is_free, items)) and all(isinstance(x, int | float) for x in items)
+            return functools.reduce(larger if builtin is max else smaller, items) if is_open else builtin(items)
         return functools.reduce(lambda best, x: if_else(beats(x, best), lambda: x, lambda: best), items)
 
     return extreme
@@ -99,8 +108,10 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(int): _conversion(int, dtypes.int64),
     id(float): _conversion(float, dtypes.float64),
     id(isinstance): _isinstance,
+    id(len): _len,
     id(max): _extreme(max, operator.gt),
     id(min): _extreme(min, operator.lt),
+    id(math.sqrt): lambda x: x**0.5 if is_free(x) else math.sqrt(x),
     id(sorted): with_key(sorted),
     id(all): _all,
     id(any): _any,

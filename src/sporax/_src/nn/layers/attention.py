@@ -87,9 +87,9 @@ class MultiheadAttention(Cell):
         weights = thirds(self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
         inputs = [as_batch(x, self.batch_first) for x in (query, key, value)]
         q, k, v = map(dense, inputs, weights, thirds(self.in_proj_bias, None, None, None))
-        if len(q) != len(k):
+        if q.shape[0] != k.shape[0]:
             raise ValueError(f"MultiheadAttention needs one batch size, but got shapes {query.shape} and {key.shape}.")
-        scores = len(q), self.num_heads, q.shape[1], k.shape[1]
+        scores = q.shape[0], self.num_heads, q.shape[1], k.shape[1]
         mask = joint_mask(self, scores, query.ndim == 3, key_padding_mask, attn_mask)
         k, v = extended(self, k, self.bias_k, self.add_zero_attn), extended(self, v, self.bias_v, self.add_zero_attn)
         keep_prob = 1 - self.dropout if self.training else 1.0

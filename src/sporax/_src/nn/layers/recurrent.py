@@ -142,7 +142,7 @@ class RNN(_Recurrent):
 
 def one_step(mode: str, x: Tensor, hx: Any, w_ih: Tensor, w_hh: Tensor, *biases: Tensor | None, who: Any = None) -> Any:
     """Return the state of a recurrent layer after one more input."""
-    state = _state_parts(who or mode, mode, hx, (len(x), w_hh.shape[1]), x.dtype)
+    state = _state_parts(who or mode, mode, hx, (x.shape[0], w_hh.shape[1]), x.dtype)
     weights = [as_tensor(w, x.dtype) for w in (w_ih, w_hh, *biases) if w is not None]
     states = scan(mode, x.expand_dims(0), state, *weights)
     return (states[0].squeeze(0), states[1].squeeze(0)) if mode == "LSTM" else states[0].squeeze(0)
@@ -167,7 +167,7 @@ class RNNCellBase(Cell):
         self.bias_hh = uniform_parameter("bias_hh", None, (rows,), hidden_size, dtype) if has_bias else None
 
     def construct(self, x: Tensor, hx: Tensor | Pair) -> Tensor | Pair:
-        require_shape(self, "x", require_image(self, "x", x, 2), (len(x), self.input_size))
+        require_shape(self, "x", require_image(self, "x", x, 2), (x.shape[0], self.input_size))
         return one_step(self.__mode__, x, hx, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, who=self)
 
     def extend_repr(self) -> str:

@@ -126,7 +126,7 @@ class Unfold(Cell):
         kernel, strides, rates = self.ksizes[1:3], self.strides[1:3], self.rates[1:3]
         edges = same_padding(x.shape[2:], spans(kernel, rates), strides) if self.padding == "same" else ((0, 0),) * 2
         out = patches(self, x, kernel, Geometry(strides, edges, rates, 1)).transpose(0, 2, 1, 3, 4)
-        return out.reshape(len(x), x.shape[1] * math.prod(kernel), *out.shape[3:])
+        return out.reshape(x.shape[0], x.shape[1] * math.prod(kernel), *out.shape[3:])
 
 
 class TimeDistributed(Cell):

@@ -12,6 +12,7 @@ import numpy as np
 from sporax._src.backend.arrays import on_host
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
+    broadcast_shapes,
     name_of,
     require_tensor,
 )
@@ -81,7 +82,7 @@ def combined(who: object, how: str, x: Tensor, coordinates: Sequence[Tensor], up
 
     `how` is "set", "add", "subtract", "multiply", "divide", "min" or "max".
     """
-    shape = np.broadcast_shapes(*[index.shape for index in coordinates]) + x.shape[len(coordinates) :]
+    shape = broadcast_shapes("An index", *[index.shape for index in coordinates]) + x.shape[len(coordinates) :]
     if require_tensor(who, "updates", updates).shape != shape:
         raise ValueError(f"{name_of(who)} needs updates of shape {shape} for these indices, but got {updates.shape}.")
     if updates.dtype.kind in "fc" and x.dtype.kind in "biu":

@@ -30,6 +30,7 @@ from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant
 from sporax._src.core.ir import Array, Value
+from sporax._src.core.lengths import holds_free, is_free, larger
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.promotion import convert, promote
 from sporax._src.core.signatures import Signature, dims
@@ -52,11 +53,14 @@ __all__ = [
 
 def _steps(
     who: object, start: float | Tensor, end: float | Tensor, step: float | Tensor, longest: float = math.inf
-) -> np.ndarray:
+) -> np.ndarray | Tensor:
     bounds = {"start": start, "end": end, "step": step}
     start, end, step = (static(require_scalar(who, name, x), name_of(who)) for name, x in bounds.items())
     if step == 0 or (end - start) * step < 0:
         raise ValueError(f"{name_of(who)} needs a step that leads from {start} to {end}, but got {step}.")
+    if holds_free((start, end, step)):
+        wide = dtypes.int64 if all(isinstance(x, int) for x in (start, end, step)) else dtypes.float64
+        return convert(positions(math.ceil((end - start) / step)), wide) * step + start
     if (end - start) / step > longest:
         raise ValueError(
             f"{name_of(who)} makes at most 'maxlen' = {longest} numbers, but {start} to {end} by {step} needs more."
@@ -81,7 +85,12 @@ class LinSpace(Primitive):
     def __call__(self, start: float | Tensor, stop: float | Tensor, num: int | Tensor) -> Tensor:
         start, stop = require_scalar(self, "start", start), require_scalar(self, "stop", stop)
         dtype = promote(self, start, stop, floating=True)[0].dtype
-        share = constant(np.linspace(0, 1, require_int(self, "num", static(num, "LinSpace"), at_least=1)))
+        num = require_int(self, "num", static(num, "LinSpace"), at_least=1)
+        share = (
+            convert(positions(num), dtypes.float64) / larger(num - 1, 1)
+            if is_free(num)
+            else constant(np.linspace(0, 1, num))
+        )
         return convert(convert(start, dtypes.float64) * (1 - share) + convert(stop, dtypes.float64) * share, dtype)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
+from jax import lax
 
 from sporax._src.backend.arrays import namespace
 from sporax._src.core import dtypes
@@ -21,6 +22,7 @@ from sporax._src.core.contents import static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant
 from sporax._src.core.ir import Array
+from sporax._src.core.lengths import FreeLength, is_free
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.typing import DTypeLike, ShapeLike, TensorOrNumber
 from sporax._src.ops.base.python_values import require_scalar
@@ -193,7 +195,33 @@ def require_device(who: str, device: str | None) -> None:
 
 def positions(length: int, axis: int = 0, rank: int = 1) -> Tensor:
     """Return 0 to `length - 1` along one axis of a tensor whose other axes have length one."""
-    return constant(np.arange(length).reshape((1,) * axis + (length,) + (1,) * (rank - axis - 1)))
+    shape = (1,) * axis + (length,) + (1,) * (rank - axis - 1)
+    return apply(_Positions(), shape, axis) if is_free(length) else constant(np.arange(length).reshape(shape))
+
+
+class _Positions(Primitive):
+    differentiable = False
+
+    def kernel(self, shape: tuple[int, ...], axis: int) -> Array:
+        return lax.broadcasted_iota(np.int64, shape, axis)
+
+
+class LengthValue(Primitive):
+    """Return a length that an export leaves free as a 0-d tensor."""
+
+    differentiable = False
+
+    def kernel(self, length: FreeLength) -> Array:
+        return length.dimension_as_value().astype(length.values.dtype)
+
+
+def of_free_lengths(data: Any, dtype: dtypes.DType | None) -> Any:
+    """Return a number or nested lists with a tensor in place of each free length."""
+    if isinstance(data, list | tuple):
+        return [of_free_lengths(item, dtype) for item in data]
+    if not is_free(data):
+        return data
+    return as_tensor(apply(LengthValue(), data), dtype or (dtypes.float32 if isinstance(data, float) else None))
 
 
 class Fills(Primitive):

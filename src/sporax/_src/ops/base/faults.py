@@ -21,6 +21,7 @@ from sporax._src.core.dispatch import apply
 from sporax._src.core.errors import Uncapturable, cell_path, user_location
 from sporax._src.core.handle import Handle, as_tensor, read, wrap, write
 from sporax._src.core.ir import Array, Value
+from sporax._src.core.lengths import is_free
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.scope import Scope
 from sporax._src.core.signatures import Signature, broadcasting
@@ -144,7 +145,7 @@ def require_in_range(
 ) -> None:
     """Check that `low <= indices < high`, but for the value `ignore`. XLA would silently clamp them."""
     scope = state.scope
-    known = scope is None or scope.is_constant(read(indices))
+    known = scope is None or (scope.is_constant(read(indices)) and not is_free(high))
     numbers: Any = contents(indices, name_of(who)) if known else as_tensor(indices, dtypes.int64)
     failed = (numbers < low) | (numbers >= high)
     if ignore is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral, namespace, on_host
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
+    broadcast_shapes,
     describe,
     whole,
 )
@@ -187,7 +188,7 @@ def _require_mask_fits(mask: Tensor, shape: Shape, axis: int) -> None:
 
 def _require_common_shape(shapes: list[Shape]) -> None:
     try:
-        np.broadcast_shapes(*shapes)
+        broadcast_shapes("An index", *shapes)
     except ValueError:
         raise IndexError(f"The Tensors in an index need shapes that broadcast together, but got {shapes}.") from None
 

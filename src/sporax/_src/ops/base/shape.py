@@ -20,6 +20,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.dtypes import DType
 from sporax._src.core.ir import Array, Shape, Value
+from sporax._src.core.lengths import larger
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.signatures import Signature, dims, reshaping
 from sporax._src.core.typing import Axes, Ints, ShapeLike, Tensors
@@ -55,7 +56,7 @@ class Reshape(Primitive):
         size = require_tensor(self, "input", input).size
         wanted = as_ints(self, "shape", shape, at_least=-1)
         known = math.prod(length for length in wanted if length != -1)
-        shape = tuple([size // max(known, 1) if length == -1 else length for length in wanted])
+        shape = tuple([size // larger(known, 1) if length == -1 else length for length in wanted])
         if math.prod(shape) != size or wanted.count(-1) > 1:
             raise ValueError(f"{self.name} needs a shape for the {size} elements of {input.shape}, but got {wanted}.")
         return self._reshaped(input, shape)

@@ -94,15 +94,15 @@ class NMSWithMask(Primitive):
 
     def kernel(self, boxes: Array) -> tuple[Array, Array, Array]:
         boxes = boxes[jnp.argsort(-boxes[:, 4])]
-        wide, places = widened(boxes), jnp.arange(len(boxes), dtype=np.int32)
+        wide, places = widened(boxes), jnp.arange(boxes.shape[0], dtype=np.int32)
 
         def suppress(stays: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
             place, box = row
             beaten = (places > place) & (overlap(box, wide, 0) > self.iou_threshold)
             return stays & ~(stays[place] & beaten), None
 
-        stays = jnp.ones(len(boxes), bool)
-        return boxes, places, jax.lax.scan(suppress, stays, (places, wide))[0] if len(boxes) else stays
+        stays = jnp.ones(boxes.shape[0], bool)
+        return boxes, places, jax.lax.scan(suppress, stays, (places, wide))[0] if boxes.shape[0] else stays
 
 
 class CheckValid(Primitive):

@@ -105,7 +105,7 @@ class Col2Im(Primitive):
 def unfold(input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1) -> Tensor:
     """Return the patches of images as (batch, channels * taps, positions)."""
     out = Im2Col(kernel_size, stride, dilation, padding)(input)
-    return out.reshape(len(out), out.shape[1] * out.shape[2], out.shape[3])
+    return out.reshape(out.shape[0], out.shape[1] * out.shape[2], out.shape[3])
 
 
 def col2im(
@@ -126,6 +126,6 @@ def fold(
             raise ValueError(
                 f"fold needs a multiple of the kernel's {taps} taps along the channels, but got shape {x.shape}."
             )
-        return col2im(x.reshape(len(x), -1, taps, x.shape[2]), output_size, kernel_size, dilation, padding, stride)
+        return col2im(x.reshape(x.shape[0], -1, taps, x.shape[2]), output_size, kernel_size, dilation, padding, stride)
 
     return batched("fold", input, 1, folded)

@@ -170,8 +170,10 @@ class CropAndResize(Primitive):
     def __call__(self, x: Tensor, boxes: Tensor, box_index: Tensor, crop_size: ShapeLike) -> Tensor:
         require_rank(self, "x", require_tensor(self, "x", x).shape, 4)
         if require_indices(self, "box_index", box_index).shape != require_boxes(self, "boxes", boxes).shape[:1]:
-            raise ValueError(f"CropAndResize needs an image for each of {len(boxes)} boxes, but got {box_index.shape}.")
-        require_in_range(self, "box_index", box_index, 0, len(x))
+            raise ValueError(
+                f"CropAndResize needs an image for each of {boxes.shape[0]} boxes, but got {box_index.shape}."
+            )
+        require_in_range(self, "box_index", box_index, 0, x.shape[0])
         return apply(self, x, boxes, box_index, as_ints(self, "crop_size", crop_size, length=2, at_least=1))
 
     def _places(self, first: Array, last: Array, count: int, length: int) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -24,6 +25,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.contents import static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Shape, Value
+from sporax._src.core.lengths import holds_free, is_free, larger
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.typing import Ints, ShapeLike
 from sporax._src.ops.base.layout import ChannelOperator, batched, require_image
@@ -49,8 +51,12 @@ def cubic_weights(distances: Array, a: float) -> Array:
 
 def adaptive_windows(source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts and the ends of `target` windows that cover `source` positions evenly."""
-    places = np.arange(target)
+    places = (jnp if holds_free((source, target)) else np).arange(target)
     return places * source // target, -(-(places + 1) * source // target)
+
+
+def _single(x: Any) -> Array:
+    return x.dimension_as_value().astype(np.float32) if is_free(x) else np.float32(x)
 
 
 @dataclass(frozen=True)
@@ -63,26 +69,32 @@ class AxisMap:
     alignment: str  # "asymmetric", "half_pixel" or "align_corners"
     scale: float | None = None  # if other than target / source
 
-    def _centres(self) -> np.ndarray:
+    @property
+    def is_free(self) -> bool:
+        """Whether an export leaves a length free, so that the graph has to compute the taps."""
+        return holds_free(self)
+
+    def _centres(self, xp: Any) -> Array:
         # In float32, as in MindSpore: the rounding decides which neighbour is the nearest.
-        places = np.arange(self.target, dtype=np.float32)
+        places = xp.arange(self.target, dtype=np.float32)
         if self.alignment == "align_corners":
-            return places * np.float32((self.source - 1) / max(self.target - 1, 1))
-        step = np.float32(1 / self.scale if self.scale else self.source / self.target)
+            return places * _single((self.source - 1) / larger(self.target - 1, 1))
+        step = _single(1 / self.scale if self.scale else self.source / self.target)
         return (places + 0.5) * step - 0.5 if self.alignment == "half_pixel" else places * step
 
-    def taps(self) -> tuple[np.ndarray, np.ndarray]:
+    def taps(self) -> tuple[Array, Array]:
         """Return a row of source positions for each target position, and their weights."""
+        xp: Any = jnp if self.is_free else np
         if self.method == "area":
             starts, ends = (edges[:, None] for edges in adaptive_windows(self.source, self.target))
-            places = starts + np.arange((ends - starts).max())
+            places = starts + xp.arange(self.source // self.target + 2 if self.is_free else (ends - starts).max())
             weights = (places < ends) / (ends - starts)
         elif self.method == "nearest":
-            places = np.floor(self._centres()[:, None] + (0 if self.alignment == "asymmetric" else 0.5))
-            weights = np.ones(places.shape)
+            places = xp.floor(self._centres(xp)[:, None] + (0 if self.alignment == "asymmetric" else 0.5))
+            weights = xp.ones(places.shape)
         else:
-            centres = self._centres()[:, None].astype(np.float64)
-            places = np.floor(centres) + ([0, 1] if self.method == "linear" else [-1, 0, 1, 2])
+            centres = self._centres(xp)[:, None].astype(np.float64)
+            places = xp.floor(centres) + np.array([0, 1] if self.method == "linear" else [-1, 0, 1, 2])
             distances = abs(places - centres)
             weights = 1 - distances if self.method == "linear" else cubic_weights(distances, -0.75)
             if self.method == "cubic" and self.alignment == "half_pixel":  # TensorFlow's variant, which MindSpore uses
@@ -116,6 +128,19 @@ def _mixed(x: Array, axis: int, places: np.ndarray, weights: np.ndarray) -> Arra
     )
 
 
+def _mixed_freely(x: Array, axis: int, each: AxisMap, transposed: bool) -> Array:
+    if transposed:
+        like = jnp.zeros((*x.shape[:axis], each.source, *x.shape[axis + 1 :]), x.dtype)
+        out, pull_back = jax.vjp(lambda y: _mixed_freely(y, axis, each, False), like)
+        return pull_back(x.astype(out.dtype))[0]
+    places, weights = each.taps()
+    if each.method == "nearest":
+        return jnp.take(x, places[:, 0], axis, mode="clip")
+    taken = jnp.take(widened(x), places, axis, mode="clip")
+    weights = weights.astype(taken.dtype).reshape(*weights.shape, *[1] * (x.ndim - axis - 1))
+    return jnp.where(weights != 0, taken * weights, 0).sum(axis + 1)
+
+
 @dataclass(eq=False, repr=False)
 class Resize(ChannelOperator):
     """Apply an `AxisMap` to each spatial axis or, for the gradient, its transpose."""
@@ -126,7 +151,9 @@ class Resize(ChannelOperator):
     def compute(self, x: Array, maps: tuple[AxisMap, ...]) -> Array:
         out = x
         for axis, each in enumerate(maps, 1):
-            if each.source != each.target or each.scale not in (None, 1):
+            if each.is_free:
+                out = _mixed_freely(out, axis, each, self.transposed)
+            elif each.source != each.target or each.scale not in (None, 1):
                 out = _mixed(out, axis, *(each.transposed_taps() if self.transposed else each.taps()))
         return out.astype(x.dtype)
 
@@ -338,7 +365,9 @@ def resampled(
         # An axis that keeps its length is copied, whatever its factor, and "nearest" doubles one likewise.
         whole = (1, 2) if method == "nearest" else (1,)
         axes = zip(input.shape[2:], cast("list[int]", size), scales, strict=True)
-        scales = [new / old if old and new / old in whole else scale for old, new, scale in axes]
+        scales = [
+            new / old if old and not is_free(new / old) and new / old in whole else scale for old, new, scale in axes
+        ]
     return _resized(who, input, rank or input.ndim - 2, size, method, alignment, scales)
 
 
@@ -380,7 +409,7 @@ def adaptive_size(who: object, output_size: int | Sequence[int | None] | Tensor,
 
 def even_pool(who: object, given: Shape, size: Shape) -> Pool | None:
     """Return the ordinary pooling that makes spatial shape `size` of `given`, if there is one."""
-    if any(old % new for old, new in zip(given, size, strict=True)):
+    if any(is_free(old % new) or old % new for old, new in zip(given, size, strict=True)):
         return None
     return Pool(who, len(size), [old // new for old, new in zip(given, size, strict=True)], None)
 

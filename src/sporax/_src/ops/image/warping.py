@@ -76,8 +76,10 @@ class GridSampler2D(Primitive):
             require_image(self, "input_x", input_x, self.rank + 2),
             require_image(self, "grid", grid, self.rank + 2),
         )
-        if (len(grid), grid.shape[-1]) != (len(x), self.rank):
-            raise ValueError(f"{self.name} needs a grid of shape ({len(x)}, ..., {self.rank}), but got {grid.shape}.")
+        if (grid.shape[0], grid.shape[-1]) != (x.shape[0], self.rank):
+            raise ValueError(
+                f"{self.name} needs a grid of shape ({x.shape[0]}, ..., {self.rank}), but got {grid.shape}."
+            )
         return apply(self, x, grid)
 
     def _inside(self, places: Array, length: int) -> Array:

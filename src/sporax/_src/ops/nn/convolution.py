@@ -84,7 +84,7 @@ class ConvolutionBackward(ChannelOperator):
     """The base of the operators that give a convolution's gradient for its input."""
 
     def compute(self, dout: Array, weight: Array, size: Shape, geometry: Geometry) -> Array:
-        x_shape = (len(dout), *size, weight.shape[1] * geometry.groups)
+        x_shape = (dout.shape[0], *size, weight.shape[1] * geometry.groups)
         return kernels.input_gradient(dout, weight, x_shape, geometry)
 
     def infer(self, dout: Value, weight: Value, size: Shape, geometry: Geometry) -> Value:
@@ -259,7 +259,7 @@ class _Transposed(_Settings, ConvolutionBackward):
     def _spread(self, x: Tensor, weight: Tensor, size: Shape, geometry: Geometry) -> Tensor:
         filters = self._filters(x, weight)
         self._require_channels(x, weight, len(weight))
-        if min(size) < 1 or geometry.output_size(size, self.kernel_size) != self.parts(x.shape)[2]:
+        if any(n < 1 for n in size) or geometry.output_size(size, self.kernel_size) != self.parts(x.shape)[2]:
             raise ValueError(
                 f"{self.name} cannot make an output of spatial shape {size} from shape {x.shape} with kernel_size "
                 f"{self.kernel_size}, stride {self.stride} and padding {geometry.padding}."

@@ -104,7 +104,7 @@ class SparseSoftmaxCrossEntropyWithLogits(Primitive):
         if not self.is_grad:
             return sparse_cross_entropy(self, logits, labels).mean()
         chosen = class_mask(self, require_image(self, "logits", logits, 2), labels)
-        return (exp(log_softmax(logits)) - chosen) / len(logits)
+        return (exp(log_softmax(logits)) - chosen) / logits.shape[0]
 
 
 class SparseSoftmaxCrossEntropyWithLogitsV2(Primitive):
@@ -240,7 +240,7 @@ class KLDivLoss(Loss):
         labels, positive = stop_gradient(labels), labels > 0
         losses = masked(labels * (log(select(positive, labels, 1)) - logits), positive)
         if self.reduction == "batchmean":
-            return losses.sum() / (len(logits) if logits.ndim else 1)
+            return losses.sum() / (logits.shape[0] if logits.ndim else 1)
         return reduced(self, losses, self.reduction)
 
 

@@ -47,7 +47,7 @@ def _forward_pass(
 
     `logs` is (time, batch, classes). The states are a sequence's labels with blanks around each.
     """
-    batch, count = len(labels), 2 * labels.shape[1] + 1
+    batch, count = labels.shape[0], 2 * labels.shape[1] + 1
     states = jnp.full((batch, count), blank).at[:, 1::2].set(labels.astype(int))
     is_label = np.arange(count) % 2 == 1
     may_skip = is_label & (states != jnp.roll(states, 2, 1)) if merge else is_label

@@ -253,8 +253,8 @@ class PromptFlashAttention(Primitive):
         queries, keys = q.shape[2], k.shape[2]
         band, hidden = _sight(self, attn_mask, queries, keys)
         if actual_seq_lengths is not None or actual_seq_lengths_kv is not None:
-            own = _lengths(self, "actual_seq_lengths", actual_seq_lengths, len(q), queries)
-            seen = _lengths(self, "actual_seq_lengths_kv", actual_seq_lengths_kv, len(q), keys)
+            own = _lengths(self, "actual_seq_lengths", actual_seq_lengths, q.shape[0], queries)
+            seen = _lengths(self, "actual_seq_lengths_kv", actual_seq_lengths_kv, q.shape[0], keys)
             rows, columns = positions(queries).reshape(-1, 1), positions(keys)
             hidden = _either(hidden, (rows >= own) | (columns >= seen))
             if self.sparse_mode in (3, 4):  # these line up the real ends of each sequence
@@ -306,9 +306,9 @@ class IncreFlashAttention(Primitive):
         keys, hidden = k.shape[2], None
         if attn_mask is not None:
             rows = require_image(self, "attn_mask", attn_mask, 2, 3, 4, kinds=ANY)
-            hidden = rows.reshape(len(rows), 1, 1, rows.shape[-1])[..., :keys] != 0
+            hidden = rows.reshape(rows.shape[0], 1, 1, rows.shape[-1])[..., :keys] != 0
         if actual_seq_lengths is not None:
-            seen, places = _lengths(self, "actual_seq_lengths", actual_seq_lengths, len(q), keys), positions(keys)
+            seen, places = _lengths(self, "actual_seq_lengths", actual_seq_lengths, q.shape[0], keys), positions(keys)
             if kv_padding_size is not None:  # the cache is then filled toward its end, less so many positions
                 places = keys - 1 - maximum(require_tensor(self, "kv_padding_size", kv_padding_size), 0) - places
             hidden = _either(hidden, (places < 0) | (places >= seen))

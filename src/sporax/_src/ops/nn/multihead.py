@@ -59,7 +59,7 @@ def joint_mask(
 def extended(who: object, x: Tensor, bias: Tensor | None, add_zeros: bool) -> Tensor:
     """Add a learned position and one of zeros, where asked, to (batch, length, features) keys or values."""
     if bias is not None:
-        x = concat([x, bias.broadcast_to((len(x), 1, x.shape[2]))], 1)
+        x = concat([x, bias.broadcast_to((x.shape[0], 1, x.shape[2]))], 1)
     return padded(who, x, [(0, 1), (0, 0)]) if add_zeros else x
 
 
@@ -115,10 +115,10 @@ def multi_head_attention_forward(
     weights = thirds(None if use_separate_proj_weight else in_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight)
     q, k, v = map(dense, [as_batch(query, False), *inputs], weights, thirds(in_proj_bias, None, None, None))
     k, v = (
-        x if static is None else join_heads(static.reshape(len(q), heads, *static.shape[1:]))
+        x if static is None else join_heads(static.reshape(q.shape[0], heads, *static.shape[1:]))
         for x, static in ((k, static_k), (v, static_v))
     )
-    mask = joint_mask(who, (len(q), heads, q.shape[1], k.shape[1]), query.ndim == 3, key_padding_mask, attn_mask)
+    mask = joint_mask(who, (q.shape[0], heads, q.shape[1], k.shape[1]), query.ndim == 3, key_padding_mask, attn_mask)
     k, v = extended(who, k, bias_k, add_zero_attn), extended(who, v, bias_v, add_zero_attn)
     keep_prob = 1 - require_number(who, "dropout_p", dropout_p, 0, 1) if training else 1.0
     op = Attention((q.shape[2] / heads) ** -0.5, CAUSAL if is_causal else EVERYWHERE, keep_prob, "weights")

@@ -148,7 +148,7 @@ class AvgPoolGrad(ChannelOperator):
     data_format: str
 
     def compute(self, dout: Array, size: Shape, window: Window, divisor: Divisor) -> Array:
-        shares, x_shape = _divided(widened(dout), size, window, divisor), (len(dout), *size, dout.shape[-1])
+        shares, x_shape = _divided(widened(dout), size, window, divisor), (dout.shape[0], *size, dout.shape[-1])
         return kernels.sum_pool_gradient(shares, x_shape, window).astype(dout.dtype)
 
     def infer(self, dout: Value, size: Shape, window: Window, divisor: Divisor) -> Value:

@@ -22,12 +22,12 @@ from sporax._src.core.checks import (
     require_type,
 )
 from sporax._src.core.dispatch import apply
-from sporax._src.core.handle import as_tensor, constant
+from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Gradient, Primitive
 from sporax._src.ops.arrays.gather import gather
 from sporax._src.ops.base.comparison import masked, select
-from sporax._src.ops.base.creation import zeros, zeros_like
+from sporax._src.ops.base.creation import positions, zeros, zeros_like
 from sporax._src.ops.base.elementary import tanh
 from sporax._src.ops.base.faults import require_in_range
 from sporax._src.ops.base.joining import Cut, concat, stack
@@ -130,11 +130,11 @@ def scan(
 def _at_steps(x: Tensor, steps: Tensor) -> Tensor:
     """Return `x[steps[t, b], b]` for each t and b."""
     batch = x.shape[1]
-    return gather(x.reshape(len(x) * batch, x.shape[2]), steps * batch + constant(np.arange(batch)), 0)
+    return gather(x.reshape(x.shape[0] * batch, x.shape[2]), steps * batch + positions(batch), 0)
 
 
 def _step_numbers(x: Tensor) -> Tensor:
-    return constant(np.arange(len(x))[:, None])
+    return positions(x.shape[0], 0, 2)
 
 
 def _reversed(x: Tensor, lengths: Tensor | None) -> Tensor:
@@ -160,7 +160,7 @@ def as_lengths(who: object, lengths: Tensor | None, x: Tensor) -> Tensor | None:
         raise ValueError(
             f"{name_of(who)} needs a 'seq_length' for each of {x.shape[1]} sequences, but got shape {lengths.shape}."
         )
-    require_in_range(who, "seq_length", lengths, 0, len(x) + 1)
+    require_in_range(who, "seq_length", lengths, 0, x.shape[0] + 1)
     return as_tensor(lengths, dtypes.int64)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,8 +16,8 @@ from sporax._src.formats.files import as_path
 from sporax._src.nn.cell import Cell
 from sporax._src.train.batches import as_inputs
 from sporax._src.train.checkpoints.store import refuse_encryption
-from sporax._src.train.export import mindir
-from sporax._src.train.export.traced import trace
+from sporax._src.train.export.free_axes import with_free_axes
+from sporax._src.train.export.mindir import file as mindir
 
 __all__ = ["export"]
 
@@ -39,7 +40,8 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: PathLike, file_form
     """Write a Cell or a function to a file, with its weights, to be run without its Python code.
 
     Args:
-        inputs: Example tensors or arrays. The file takes inputs of just these shapes and types.
+        inputs: Example tensors or arrays. The file takes inputs of these shapes and types. An axis is of any length if
+            it is None, as in `Tensor(shape=[None, 3], dtype=ms.float32)`, here or in the Cell's `set_inputs`.
         file_name: The path. It gets the format's suffix unless it has it.
         file_format: "ONNX" is for other runtimes, is written in inference mode, and needs the `onnx` package. "MINDIR"
             is Sporax's own format, which `load` and `nn.GraphCell` run, and MindSpore does not. "AIR" is for Ascend
@@ -62,18 +64,17 @@ def export(net: Callable[..., Any], *inputs: Any, file_name: PathLike, file_form
     refuse_encryption("export", kwargs.get("enc_key"))
     path, examples = as_path("export", "file_name", file_name, f".{kind.lower()}"), as_inputs(inputs)
     for x in tree.leaves(examples):
-        if not isinstance(x, int | float | str | None) and None in getattr(x, "shape", [None]):
-            raise ValueError(f"export needs example tensors of fixed shapes, but got {describe(x)}.")
-    if isinstance(net, Cell) and any(None in x.shape for x in tree.tensors(net.get_inputs())):
-        warn_once("export fixes all shapes to those of its examples, whatever set_inputs declared.")
+        if not isinstance(x, int | float | str | None) and not hasattr(x, "shape"):
+            raise ValueError(f"export needs example tensors, but got {describe(x)}.")
+    declared = net.get_inputs() if isinstance(net, Cell) else None
     if kind == "MINDIR":
-        mindir.save(path, trace(net, examples))
+        with_free_axes(net, examples, declared, functools.partial(mindir.save, path))
         warn_once(f"{mindir.NOTICE} For other runtimes, export as ONNX.")
         return
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError("export needs the onnx package for this format: pip install 'sporax[onnx]'.")
-    from sporax._src.train.export import onnx_model
+    from sporax._src.train.export.onnx import model
 
+    names = kwargs.get("input_names"), kwargs.get("output_names")
     with _inference_mode(net):
-        traced = trace(net, examples)
-    onnx_model.save(path, traced, kwargs.get("input_names"), kwargs.get("output_names"))
+        with_free_axes(net, examples, declared, lambda traced: model.save(path, traced, *names))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,8 @@ from sporax._src.compiler.run.program import Fallback
 from sporax._src.core import tree
 from sporax._src.core.handle import Handle, as_tensor, wrap
 from sporax._src.core.ir import Graph, Value
+from sporax._src.core.lengths import Condition
 from sporax._src.ops.base.identity import identity
-from sporax._src.tensor.tensor import Tensor
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Traced:
     written: list[Value]  # the inputs whose new values are the first outputs
     result: Any  # what the network returns, with tensors that hold outputs of the graph
     can_fail: bool
+    conditions: Collection[Condition] = ()
 
     def weight_names(self) -> dict[Value, str]:
         """Return a distinct name for each weight."""
@@ -40,13 +41,13 @@ class Traced:
 
 
 def trace(net: Callable[..., Any], inputs: Sequence[Any]) -> Traced:
-    """Capture a call of `net`."""
+    """Capture a call of `net` on tensors that are all distinct."""
 
     def call(*args: Any) -> Any:
         return tree.map_tensors(lambda x: identity(as_tensor(x)), callee(net)(*args))
 
     late_faults.report()
-    arguments = Arguments(tree.map_tensors(Tensor, tuple(inputs)), {})  # one example given twice is still two inputs
+    arguments = Arguments(tuple(inputs), {})
     program = capture(call, net, arguments)
     if isinstance(program, Fallback):
         raise program.error or RuntimeError(f"export needs a network that compiles, but cannot compile {program}.")

@@ -10,20 +10,26 @@ import numpy as np
 
 from sporax._src.core import dtypes
 from sporax._src.core.ir import Value
-from sporax._src.train.export.onnx_graph import RULES, Builder, NoMapping, maps
+from sporax._src.train.export.onnx.graph import RULES, Builder, NoMapping, maps
 
-_SAME_NAME = """Add Sub Mul Div Pow Neg Sign Abs Equal Less Greater Sqrt Reciprocal Exp Log Tanh Sin Cos Tan Asin Atan
-Sinh Cosh Asinh Acosh Atanh Erf Floor Ceil Round Sigmoid Softplus Softsign Identity"""
+_FLOATS_ONLY = """Sqrt Reciprocal Exp Log Tanh Sin Cos Tan Asin Atan Sinh Cosh Asinh Acosh Atanh Erf Floor Ceil Round
+Sigmoid Softplus Softsign"""
+_SAME_NAME = f"Add Sub Mul Div Pow Neg Sign Abs Equal Less Greater Identity {_FLOATS_ONLY}"
 _RENAMED = {
     "RealDiv": "Div", "Maximum": "Max", "Minimum": "Min", "LessEqual": "LessOrEqual", "GreaterEqual": "GreaterOrEqual",
-    "LogicalAnd": "And", "LogicalOr": "Or", "LogicalXor": "Xor", "LogicalNot": "Not", "Select": "Where", "ACos": "Acos",
+    "LogicalAnd": "And", "LogicalOr": "Or", "LogicalXor": "Xor", "LogicalNot": "Not", "ACos": "Acos",
     "Inv": "Reciprocal", "Rint": "Round", "ReLU": "Relu", "SeLU": "Selu", "HSwish": "HardSwish", "IsNan": "IsNaN",
     "IsInf": "IsInf", "StopGradient": "Identity",
 }  # fmt: skip
 
 
 def _one_node(kind: str) -> Callable[..., str]:
-    return lambda g, op, *inputs: g(kind, *inputs)
+    def rule(g: Builder, op: Any, *inputs: Value) -> str:
+        if kind in _FLOATS_ONLY.split() and inputs[0].dtype.kind != "f":
+            raise NoMapping
+        return g(kind, *inputs)
+
+    return rule
 
 
 def _gated(g: Builder, x: Value, gate: str) -> str:
@@ -35,17 +41,12 @@ def _gelu(g: Builder, op: Any, x: Value) -> str:
     return _gated(g, x, g("Tanh", g("Mul", cubic, math.sqrt(2 / math.pi))))
 
 
-def _floor_divided(g: Builder, x: Value, y: Value) -> str:
-    return g("Floor", g("Div", x, y)) if x.dtype.kind == "f" else g("Div", g("Sub", x, g("Mod", x, y)), y)
-
-
 RULES.update({name: _one_node(kind) for name, kind in ({x: x for x in _SAME_NAME.split()} | _RENAMED).items()})
 RULES.update(
+    Select=lambda g, op, flags, x, y: g.where(flags, x, y, x.dtype),
     Replace=lambda g, op, old, new: new,
     Cast=lambda g, op, x, dtype: g.cast(x, dtype),
     NotEqual=lambda g, op, x, y: g("Not", g("Equal", x, y)),
-    FloorDiv=lambda g, op, x, y: _floor_divided(g, x, y),
-    FloorMod=lambda g, op, x, y: g("Sub", x, g("Mul", _floor_divided(g, x, y), y)),
     Mod=lambda g, op, x, y: g("Mod", x, y, fmod=1),
     Square=lambda g, op, x: g("Mul", x, x),
     Rsqrt=lambda g, op, x: g("Reciprocal", g("Sqrt", x)),
@@ -116,7 +117,7 @@ def _running_sum(g: Builder, op: Any, x: Value, axis: int) -> str:
 @maps("Softmax", "LogSoftmax")
 def _softmax(g: Builder, op: Any, x: Value, axes: tuple[int, ...]) -> str:
     if len(axes) != 1:
-        raise NoMapping("over several axes")
+        raise NoMapping
     return g(g.kind, x, axis=axes[0])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 from sporax._src.backend.kernels.attention import EVERYWHERE, outside
 from sporax._src.core import dtypes
 from sporax._src.core.ir import Value
+from sporax._src.core.lengths import holds_free
 from sporax._src.ops.base.layout import channels_first, channels_last, is_channels_last
-from sporax._src.train.export.onnx_arrays import pads
-from sporax._src.train.export.onnx_graph import Builder, NoMapping, maps
+from sporax._src.train.export.onnx.arrays import pads
+from sporax._src.train.export.onnx.graph import Builder, NoMapping, maps, require_fixed
 
 
 def _in_any_format(rule: Callable[..., str]) -> Callable[..., str]:
@@ -30,6 +32,13 @@ def _in_any_format(rule: Callable[..., str]) -> Callable[..., str]:
     return convert
 
 
+def with_fixed_padding(g: Builder, x: Any, padding: Any, value: float) -> tuple[Any, Any]:
+    """Return an image and what is left to pad it with: an attribute cannot follow a free length."""
+    if not holds_free(padding):
+        return x, padding
+    return g("Pad", x, pads([(0, 0), (0, 0), *padding]), value), [(0, 0)] * len(padding)
+
+
 def _movement(geometry: Any) -> dict[str, Any]:
     return {"strides": geometry.strides, "dilations": geometry.dilation, "group": geometry.groups}
 
@@ -37,7 +46,8 @@ def _movement(geometry: Any) -> dict[str, Any]:
 @maps("ConvolutionForward")
 @_in_any_format
 def _convolution(g: Builder, op: Any, x: Any, size: Any, weight: Value, geometry: Any) -> str:
-    return g("Conv", x, weight, pads=pads(geometry.padding), **_movement(geometry))
+    x, padding = with_fixed_padding(g, x, geometry.padding, 0)
+    return g("Conv", x, weight, pads=pads(padding), **_movement(geometry))
 
 
 @maps("ConvolutionBackward")
@@ -46,19 +56,32 @@ def _transposed_convolution(g: Builder, op: Any, x: Any, size: Any, weight: Valu
     steps = zip(size, geometry.strides, weight.shape[2:], geometry.dilation, strict=True)
     full = [(length - 1) * stride + (taps - 1) * gap + 1 for length, stride, taps, gap in steps]
     cuts = [(before, whole - before - kept) for before, whole, kept in zip(geometry.before, full, wanted, strict=True)]
+    require_fixed(cuts)
     inside, beyond = [(before, max(after, 0)) for before, after in cuts], [max(-after, 0) for _, after in cuts]
     return g("ConvTranspose", x, weight, pads=pads(inside), output_padding=beyond, **_movement(geometry))
+
+
+def _is_global(size: Any, window: Any) -> bool:
+    return holds_free(window.size) and tuple(window.size) == tuple(size) and not any(pads(window.padding))
 
 
 @maps("MaxPooling")
 @_in_any_format
 def _max_pool(g: Builder, op: Any, x: Any, size: Any, window: Any) -> str:
-    return g("MaxPool", x, kernel_shape=window.size, strides=window.strides, pads=pads(window.padding))
+    if _is_global(size, window):
+        return g("GlobalMaxPool", x)
+    require_fixed(window.size, window.strides)
+    x, padding = with_fixed_padding(g, x, window.padding, -np.inf)
+    return g("MaxPool", x, kernel_shape=window.size, strides=window.strides, pads=pads(padding))
 
 
 @maps("AvgPooling")
 @_in_any_format
 def _average_pool(g: Builder, op: Any, x: Any, size: Any, window: Any, divisor: Any) -> str:
+    if _is_global(size, window):
+        means = g("GlobalAveragePool", x)
+        return g("Mul", means, math.prod(window.size) / divisor) if isinstance(divisor, int) else means
+    require_fixed(window, divisor)
     moves = {"kernel_shape": window.size, "strides": window.strides}
     if isinstance(divisor, int):
         means = g("AveragePool", x, pads=pads(window.padding), count_include_pad=1, **moves)
@@ -75,10 +98,23 @@ def _add_bias(g: Builder, op: Any, x: Value, bias: Value) -> str:
     return g("Add", x, bias if len(shape) == 1 else g.reshape(bias, shape))
 
 
+def _repeats(each: Any) -> bool:
+    """Tell whether an axis only has each pixel repeated, so many times that no rounding comes in."""
+    times = each.target / each.source
+    is_plain = (each.method, each.alignment) == ("nearest", "asymmetric")
+    return is_plain and not holds_free(times) and times in (1, 2, 4, 8, 16) and each.scale in (None, times)
+
+
 @maps("Resize")
 @_in_any_format
 def _resize(g: Builder, op: Any, x: Any, size: Any, axis_maps: Any) -> str:
     # ONNX's own Resize rounds differently from MindSpore, so the same taps are gathered here.
+    if not op.transposed and all(_repeats(axis_map) for axis_map in axis_maps):
+        scales = np.array([1, 1, *[each.target // each.source for each in axis_maps]], np.float32)
+        return g(
+            "Resize", x, None, scales, mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+        )
+    require_fixed(axis_maps)
     for axis, axis_map in enumerate(axis_maps, 2):
         places, weights = axis_map.transposed_taps() if op.transposed else axis_map.taps()
         weights = weights.astype(g.outputs[0].dtype.numpy).reshape(weights.shape + (1,) * (len(size) + 1 - axis))
@@ -100,7 +136,7 @@ def _layer_norm(g: Builder, op: Any, x: Value, gamma: Value, beta: Value, axis: 
 @maps("BatchNorm")
 def _batch_statistics(g: Builder, op: Any, x: Value, gamma: Value, beta: Value) -> list[Any]:
     if x.dtype is not g.outputs[1].dtype:
-        raise NoMapping("in half precision")
+        raise NoMapping
     axes, shape = op.other_axes(len(x.shape)), op.joined(1, gamma.shape[0], (1,) * (len(x.shape) - 2))
     mean = g("ReduceMean", x, axes=axes)
     centred = g("Sub", x, mean)
@@ -118,6 +154,7 @@ def _local_response(g: Builder, op: Any, x: Value) -> str:
 @maps("Attention")
 def _attention(g: Builder, op: Any, query: Value, key: Value, value: Value, *masks: Value | None) -> list[Any]:
     (bias, hidden, kept), (_, heads, queries, _), (_, groups, keys, _) = masks, query.shape, key.shape
+    require_fixed(op.scale, () if op.band == EVERYWHERE else (queries, keys))
     wide = dtypes.float64 if query.dtype is dtypes.float64 else dtypes.float32
     scale, nothing, zero, gain = (np.array(x, wide.numpy) for x in (op.scale, -np.inf, 0, 1 / (op.keep_prob or 1)))
     q, k, v = (g.cast(x, wide) for x in (query, key, value))

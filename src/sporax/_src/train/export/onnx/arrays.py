@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from sporax._src.core import dtypes
-from sporax._src.core.ir import Value
+from sporax._src.core.checks import broadcast_shapes
+from sporax._src.core.ir import Graph, Value
+from sporax._src.core.lengths import holds_free
 from sporax._src.ops.base.indexing import TENSOR
-from sporax._src.train.export.onnx_graph import RULES, Builder, NoMapping, maps
+from sporax._src.train.export.onnx.graph import RULES, Builder, NoMapping, maps, require_fixed
 
-_BEFORE_THE_START = np.iinfo(np.int64).min
+BEFORE_THE_START, _AFTER_THE_END = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 RULES.update(
     Reshape=lambda g, op, x, shape: g.reshape(x, g.outputs[0].shape),
@@ -37,6 +40,9 @@ def _pad(g: Builder, op: Any, x: Value, value: Value, widths: Any) -> Any:
 
 @maps("Extend")
 def _extend(g: Builder, op: Any, x: Any, widths: Any, mode: Any) -> Any:
+    require_fixed(
+        [length for length, edges in zip(x.shape, widths, strict=True) if holds_free(edges) or any(edges)], widths
+    )
     for axis, (length, edges) in enumerate(zip(x.shape, widths, strict=True)):
         x = g("Gather", x, np.pad(np.arange(length), edges, mode), axis=axis) if any(edges) else x
     return x
@@ -44,6 +50,7 @@ def _extend(g: Builder, op: Any, x: Any, widths: Any, mode: Any) -> Any:
 
 @maps("Roll")
 def _roll(g: Builder, op: Any, x: Value, shifts: tuple[int, ...], axes: tuple[int, ...] | None) -> str:
+    require_fixed(x.shape, shifts)
     shape = x.shape if axes else (math.prod(x.shape),)
     rolled = g.reshape(x, shape)
     for shift, axis in np.broadcast(shifts, axes or 0):
@@ -54,13 +61,14 @@ def _roll(g: Builder, op: Any, x: Value, shifts: tuple[int, ...], axes: tuple[in
 @maps("Gather")
 def _gather(g: Builder, op: Any, x: Value, indices: Value, axis: int, batch: int) -> str:
     if batch and axis != batch:
-        raise NoMapping("with batch_dims before its axis")
+        raise NoMapping
     wide = g.cast(indices, dtypes.int64)
     return g("GatherND", x, g("Unsqueeze", wide, [-1]), batch_dims=batch) if batch else g("Gather", x, wide, axis=axis)
 
 
 @maps("OneHot")
 def _one_hot(g: Builder, op: Any, indices: Value, on: Value, off: Value, depth: int, axis: int) -> str:
+    require_fixed(depth)
     classes = np.arange(depth, dtype=indices.dtype.numpy).reshape((depth,) + (1,) * (len(indices.shape) - axis))
     return g("Where", g("Equal", g("Unsqueeze", indices, [axis]), classes), on, off)
 
@@ -68,20 +76,41 @@ def _one_hot(g: Builder, op: Any, indices: Value, on: Value, off: Value, depth: 
 def _positions(x: Value, pattern: Any, indices: Any) -> np.ndarray:
     """Return where in the flattened `x` a constant index points."""
     if any(index.data is None for index in indices):
-        raise NoMapping("with this kind of tensor index")
+        raise NoMapping
+    require_fixed(x.shape, pattern)
     arrays = (np.asarray(index.data) for index in indices)
     index = tuple(next(arrays) if item == TENSOR else item for item in pattern)
     return np.array(np.arange(math.prod(x.shape)).reshape(x.shape)[index])
+
+
+def _free_cut(item: Any, axis: int) -> list[tuple[int, int, int, int]]:
+    """ONNX reads the bounds of a slice that goes forward as Python does."""
+    if isinstance(item, int):
+        return [(item, _AFTER_THE_END if item == -1 else item + 1, axis, 1)]
+    if not isinstance(item, slice) or (item.start is item.stop is item.step is None):
+        return []
+    if (item.step or 1) < 0:
+        raise NoMapping
+    return [
+        (
+            0 if item.start is None else item.start,
+            _AFTER_THE_END if item.stop is None else item.stop,
+            axis,
+            item.step or 1,
+        )
+    ]
 
 
 def _sliced(g: Builder, x: Value, items: list[Any]) -> Any:
     """Apply the ints and slices of one item for each axis, keeping all axes."""
     cuts = []
     for axis, (item, length) in enumerate(zip(items, x.shape, strict=True)):
-        if item not in (TENSOR, slice(None)):
+        if holds_free((item, length)):
+            cuts += _free_cut(item, axis)
+        elif item not in (TENSOR, slice(None)):
             kept = range(length)[item] if isinstance(item, slice) else range(item % length, item % length + 1)
             kept = kept or range(0)
-            cuts.append((kept.start, kept.stop if kept.stop >= 0 else _BEFORE_THE_START, axis, kept.step))
+            cuts.append((kept.start, kept.stop if kept.stop >= 0 else BEFORE_THE_START, axis, kept.step))
     return g("Slice", x, *zip(*cuts, strict=True)) if cuts else x
 
 
@@ -98,7 +127,7 @@ def _get_item(g: Builder, op: Any, x: Value, *indices: Value) -> str:
         if len(indices) == 1 and picks[-1] - picks[0] < len(picks):  # else NumPy moves the picked axes to the front
             return g.reshape(g("Gather", _sliced(g, x, items), wide[0], axis=items.index(TENSOR)), shape)
         if all(item == TENSOR for item in op.pattern[: len(indices)]):
-            common = np.array(np.broadcast_shapes(*[index.shape for index in indices]), np.int64)
+            common = broadcast_shapes(op, *[index.shape for index in indices])
             places = g("Concat", *[g("Unsqueeze", g("Expand", index, common), [-1]) for index in wide], axis=-1)
             return g.reshape(g("GatherND", _sliced(g, x, items), places), shape)
     return g("Gather", g.reshape(x, [-1]), _positions(x, op.pattern, indices))
@@ -113,11 +142,16 @@ def _set_item(g: Builder, op: Any, x: Value, part: Value, *indices: Value) -> st
 
 @maps("Switch")
 def _switch(g: Builder, op: Any, index: Value, *operands: Value) -> Any:
+    return chosen(g, op.graphs, index, operands)
+
+
+def chosen(g: Builder, graphs: Sequence[Graph], index: Value, operands: Sequence[Value]) -> Any:
+    """Run the graph at an index or, for a bool, the first if it is true."""
     outputs = g.outputs
 
     def choose(place: int) -> Any:
-        path = functools.partial(g.convert, op.graphs[place], operands)
-        if place == len(op.graphs) - 1:
+        path = functools.partial(g.convert, graphs[place], operands)
+        if place == len(graphs) - 1:
             return path()
         is_chosen = index if index.dtype.kind == "b" else g("Equal", index, np.array(place, index.dtype.numpy))
         then, otherwise = g.subgraph([], outputs, path), g.subgraph([], outputs, lambda: choose(place + 1))

@@ -1,15 +1,12 @@
-"""Our own ".mindir" file: StableHLO and weights, in the container of a checkpoint."""
+"""Our own ".mindir" file: basic operations and weights, in the container of a checkpoint."""
 
 from __future__ import annotations
 
 import builtins
-import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from sporax._src.backend import lowering
@@ -17,12 +14,13 @@ from sporax._src.backend.cpu.chains import with_short_chains
 from sporax._src.backend.platforms import without_native_rules
 from sporax._src.backend.precision import product_precision
 from sporax._src.compiler.graph.passes import optimized
-from sporax._src.core import dtypes, tree
+from sporax._src.core import tree
 from sporax._src.core.checks import require_type
 from sporax._src.core.contents import contents
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import constant, write
 from sporax._src.core.ir import Array, Graph, Value
+from sporax._src.core.lengths import holds_free
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.state import outside_capture
 from sporax._src.core.typing import PathLike
@@ -35,34 +33,37 @@ from sporax._src.train.checkpoints import ckpt
 from sporax._src.train.checkpoints.matching import update_parameter
 from sporax._src.train.checkpoints.snapshot import Snapshot, require_known_version
 from sporax._src.train.checkpoints.store import refuse_encryption
+from sporax._src.train.export.decomposition import decomposed
+from sporax._src.train.export.mindir import version_1
+from sporax._src.train.export.mindir.program import Program, Writer, filled
 from sporax._src.train.export.traced import Traced
 
 __all__ = ["load", "GraphCell"]
 
-VERSION = 1
-NOTICE = "This MINDIR file holds StableHLO for Sporax. MindSpore and MindSpore Lite cannot read it."
-_PROGRAM = "<stablehlo>"
+VERSION = 2
+NOTICE = "This MINDIR file is in Sporax's own format. MindSpore and MindSpore Lite cannot read it."
+_VERSION_1_PROGRAM = "<stablehlo>"
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "list": list}
 
 
-def _outline(x: Any, outputs: list[Value]) -> Any:
+def _outline(x: Any, outputs: list[Value], writer: Writer) -> Any:
     """Describe a result in JSON."""
     if isinstance(x, Tensor):
         return ["output", outputs.index(x.__storage__.read())]
     if isinstance(x, dict):
-        return ["dict", [[_outline(key, outputs), _outline(item, outputs)] for key, item in x.items()]]
+        return ["dict", [[_outline(part, outputs, writer) for part in pair] for pair in x.items()]]
     if isinstance(x, tuple | list):
-        return ["list" if isinstance(x, list) else "tuple", [_outline(item, outputs) for item in x]]
-    return ["value", require_type("export", "a result", x, bool, int, float, str, type(None))]
+        return ["list" if isinstance(x, list) else "tuple", [_outline(item, outputs, writer) for item in x]]
+    return ["value", writer.plain(require_type("export", "a result", x, bool, int, float, str, type(None)))]
 
 
-def _rebuilt(outline: Any, outputs: tuple[Tensor, ...]) -> Any:
+def _rebuilt(outline: Any, outputs: tuple[Tensor, ...], lengths: list[Any]) -> Any:
     kind, content = outline
     if kind == "dict":
-        return {_rebuilt(key, outputs): _rebuilt(item, outputs) for key, item in content}
+        return {_rebuilt(key, outputs, lengths): _rebuilt(item, outputs, lengths) for key, item in content}
     if kind in _CONTAINERS:
-        return _CONTAINERS[kind](_rebuilt(item, outputs) for item in content)
-    return outputs[content] if kind == "output" else content
+        return _CONTAINERS[kind](_rebuilt(item, outputs, lengths) for item in content)
+    return outputs[content] if kind == "output" else filled(content, lengths)
 
 
 def _fault_codes(graph: Graph) -> Iterator[int]:
@@ -78,41 +79,33 @@ def _describe_fault(code: int) -> list[Any]:
     return [code, next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins"), str(error)]
 
 
-@contextlib.contextmanager
-def _without_source_paths() -> Iterator[None]:
-    """A file that gets handed on should not tell where its author keeps things."""
-    option = "jax_traceback_in_locations_limit"
-    before = getattr(jax.config, option)
-    jax.config.update(option, 0)
-    try:
-        yield
-    finally:
-        jax.config.update(option, before)
-
-
 def save(path: Path, traced: Traced) -> None:
     """Write a traced network."""
-    graph, names = traced.graph, traced.weight_names()
-
-    def run(*arrays: Array) -> list[Array]:
-        with outside_capture(), without_native_rules(), product_precision():
-            return lowering.evaluate(optimized(graph), arrays)
-
-    with _without_source_paths():
-        examples = [jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in graph.inputs]
-        program = jax.export.export(jax.jit(with_short_chains(run)), platforms=[lowering.platform_name()])(*examples)
+    graph, names, writer = traced.graph, traced.weight_names(), Writer()
+    with outside_capture(), without_native_rules():
+        # The passes choose by sizes, and each choice would become a condition on the free lengths.
+        tuned = graph if holds_free([x.shape for x in graph.inputs]) else optimized(graph)
+    with product_precision():
+        body = decomposed(lambda *arrays: lowering.evaluate(tuned, arrays), graph.inputs)
+    program = {
+        "body": writer.plain(body),
+        "inputs": [[x.dtype.numpy.name, writer.plain(x.shape)] for x in traced.arguments],
+        "conditions": [[writer.plain(x.holds), str(x)] for x in traced.conditions],
+        "constants": list(writer.constants),
+        "lengths": writer.lengths,
+    }
     entries: dict[str, Any] = {names[x]: contents(tensor, "export") for x, tensor in traced.weights.items()}
     description = {
         "version": VERSION,
         "notice": NOTICE,
         "parameters": {names[x]: w.requires_grad for x, w in traced.weights.items() if isinstance(w, Parameter)},
         "written": [list(graph.inputs).index(x) for x in traced.written],
-        "result": _outline(traced.result, list(graph.outputs)),
+        "result": _outline(traced.result, list(graph.outputs), writer),
         "faults": list(map(_describe_fault, sorted(set(_fault_codes(graph))))) if traced.can_fail else [],
+        "program": program,
     }
-    entries[_PROGRAM] = np.frombuffer(program.serialize(), np.uint8)
     with replacing(path) as draft:
-        ckpt.write(draft, Snapshot(entries, {"graph": description}))
+        ckpt.write(draft, Snapshot(entries | writer.constants, {"graph": description}))
 
 
 class LoadedGraph(Primitive):
@@ -122,7 +115,12 @@ class LoadedGraph(Primitive):
         self._description = snapshot.notes["graph"]
         require_known_version(self._description["version"], VERSION)
         self._weights = {name: np.asarray(x) for name, x in snapshot.entries.items()}
-        self._program = jax.export.deserialize(bytearray(self._weights.pop(_PROGRAM).tobytes()))
+        self._program: Program | version_1.Program
+        if self._description["version"] == 1:
+            self._program = version_1.Program(self._weights.pop(_VERSION_1_PROGRAM).tobytes(), len(self._weights))
+        else:
+            stored = self._description["program"]
+            self._program = Program(stored, {name: self._weights.pop(name) for name in stored["constants"]})
         self._identity = object()
 
     @property
@@ -130,20 +128,10 @@ class LoadedGraph(Primitive):
         return self._identity
 
     def kernel(self, *arrays: Array) -> tuple[Array, ...]:
-        # StableHLO is the same for all platforms, but for calls to their libraries, which XLA refuses by name.
-        return tuple(dataclasses.replace(self._program, platforms=(lowering.platform_name(),)).call(*arrays))
+        return tuple(with_short_chains(self._program.run)(*arrays))
 
     def backward(self, *arguments: Any) -> Any:
         raise NotImplementedError("A GraphCell has no gradient. To train from a file, export the whole training step.")
-
-    def require_inputs(self, inputs: list[Tensor]) -> None:
-        """Check that inputs are like those of the export."""
-        expected = self._program.in_avals[: len(self._program.in_avals) - len(self._weights)]
-        wanted = [repr(Value(None, x.shape, dtypes.from_numpy(x.dtype))) for x in expected]
-        if (given := [repr(Value(None, x.shape, x.dtype)) for x in inputs]) != wanted:
-            raise ValueError(
-                f"GraphCell was exported for the tensors ({', '.join(wanted)}), but got ({', '.join(given)})."
-            )
 
 
 def load(file_name: PathLike, **kwargs: Any) -> LoadedGraph:
@@ -161,7 +149,7 @@ def load(file_name: PathLike, **kwargs: Any) -> LoadedGraph:
         if "graph" not in (snapshot := ckpt.read(path)).notes:
             raise ValueError("it is a checkpoint, which load_checkpoint reads")
         return LoadedGraph(snapshot)
-    except (ValueError, NotImplementedError) as fault:  # the second is JAX's, for a program from a newer JAX
+    except ValueError as fault:
         raise ValueError(f"load cannot read '{path}': {fault}.") from None
 
 
@@ -187,7 +175,7 @@ class GraphCell(Cell):
 
     def construct(self, *inputs: Any) -> Any:
         description, given = self.graph._description, tree.tensors(inputs)
-        self.graph.require_inputs(given)
+        lengths = self.graph._program.lengths_for(given)
         operands = [*given, *self._state]
         outputs = apply(self.graph, *operands)
         for code, kind, message in description["faults"]:
@@ -196,4 +184,4 @@ class GraphCell(Cell):
             faults.fail_with(outputs[-1][0] == code, outputs[-1][1], error(message))
         for place, new in zip(description["written"], outputs, strict=False):
             write(operands[place], new)
-        return _rebuilt(description["result"], outputs)
+        return _rebuilt(description["result"], outputs, lengths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from sporax._src.core.ir import Graph, Value
 from sporax._src.core.seed import RandomState
 from sporax._src.formats.files import replacing
 from sporax._src.tensor.parameter import Parameter
-from sporax._src.train.export import onnx_arrays, onnx_layers, onnx_math  # noqa: F401 (they fill RULES)
-from sporax._src.train.export.onnx_graph import IR_VERSION, OPSET, Builder, declared
+from sporax._src.train.export.onnx import arrays, basic_arithmetic, basic_arrays, layers, math  # noqa: F401 (they fill RULES)
+from sporax._src.train.export.onnx.graph import IR_VERSION, OPSET, Builder, declared
 from sporax._src.train.export.traced import Traced
 from sporax._src.version import __version__
 
@@ -31,25 +32,34 @@ def save(path: Path, traced: Traced, input_names: Sequence[str] | None, output_n
     """Write a traced network, or name every operator that stands in the way."""
     g, results = Builder(), [x.__storage__.read() for x in tree.tensors(traced.result)]
     inputs = list(map(g.named, _names("input", input_names, len(traced.arguments)), traced.arguments))
+    for x in inputs:
+        g.lengths.add_input(g.names[x], x.shape)
     weights = []
     for value, name in traced.weight_names().items():
         tensor = traced.weights[value]
-        # A random stream is left unknown, or one draw would be computed here and frozen into the file.
-        weights.append(
-            Value(None if isinstance(tensor, RandomState) else contents(tensor, "export"), value.shape, value.dtype)
-        )
+        weights.append(Value(contents(tensor, "export"), value.shape, value.dtype))
         g.names[weights[-1]] = name
         if value in traced.written and isinstance(tensor, Parameter):
             warn_once(f"An ONNX model has no state, so each run starts from the present value of '{name}'.")
-    found = g.convert(Graph(traced.graph.inputs, traced.graph.nodes, results), [*inputs, *weights])
+    graph = Graph(traced.graph.inputs, traced.graph.nodes, results).pruned(keep_effects=False)
+    streams = {x for x, tensor in traced.weights.items() if isinstance(tensor, RandomState)}
+    for node in graph.nodes:  # without state, the file would repeat one draw at every run
+        if not streams.isdisjoint(node.operands):
+            g.unmapped.setdefault(
+                "a random draw" + (f" ({node.origin.file}:{node.origin.line})" if node.origin else "")
+            )
+    found = g.convert(graph, [*inputs, *weights])
     if g.unmapped:
-        listed = "".join(f"\n  {name}{place}" for name, place in g.unmapped.items())
-        raise RuntimeError(f"export has no ONNX mapping for these operators; MINDIR takes them all:{listed}")
+        listed = "".join(f"\n  {use}" for use in g.unmapped)
+        raise RuntimeError(f"export has no ONNX mapping for these operators; MINDIR may take them:{listed}")
     outputs = _names("output", output_names, len(found))
+    if zeros := g.lengths.checks(traced.conditions):  # a runtime drops a check that no output depends on
+        zero = functools.reduce(functools.partial(g, "Add"), zeros)
+        found = [g.named(g("Reshape", x, g("Add", g("Shape", x), zero), allowzero=1), x) for x in found]
     g.nodes += [helper.make_node("Identity", [g.name(x)], [name]) for x, name in zip(found, outputs, strict=True)]
     takes, gives = [declared(g.names[x], x) for x in inputs], list(map(declared, outputs, found))
     model = helper.make_model(
-        helper.make_graph(g.nodes, path.stem, takes, gives, list(g.initializers.values())),
+        helper.make_graph(g.lengths.nodes + g.nodes, path.stem, takes, gives, g.used_initializers()),
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="sporax",
