@@ -1,6 +1,9 @@
 """The lowering rules: for a kernel and a platform, the first row that accepts the arguments computes it."""
 
 from sporax._src.backend.cpu.native import arrays, layers, products
+from sporax._src.backend.gpu import attention as gpu_attention
+from sporax._src.backend.gpu import convolution as gpu_convolution
+from sporax._src.backend.gpu import uniform as gpu_uniform
 from sporax._src.backend.kernels import (
     attention,
     convolution,
@@ -11,6 +14,7 @@ from sporax._src.backend.kernels import (
     recurrent,
     reduction,
     sorting,
+    uniform,
     updates,
 )
 from sporax._src.backend.platforms import Rule
@@ -46,4 +50,16 @@ RULES = (
     # XLA's own kernel is very slow for groups on a CPU. When some devices repeat others' work, it counts theirs twice.
     Rule(convolution.weight_gradient, "CPU", convolution.grouped_weight_gradient),
     Rule(convolution.weight_gradient, "mesh", convolution.grouped_weight_gradient),
+    Rule(attention.attention, "GPU", gpu_attention.fused, native=True),
+    Rule(attention.attention_gradient, "GPU", gpu_attention.fused_gradient, native=True),
+    Rule(attention.attention, "GPU", gpu_attention.in_halves, native=True),
+    Rule(attention.attention, "mesh", gpu_attention.in_halves, native=True),
+    Rule(attention.attention_gradient, "GPU", gpu_attention.gradient_in_halves, native=True),
+    Rule(attention.attention_gradient, "mesh", gpu_attention.gradient_in_halves, native=True),
+    Rule(convolution.convolve, "GPU", gpu_convolution.convolve),
+    Rule(convolution.convolve, "mesh", gpu_convolution.convolve),
+    Rule(convolution.input_gradient, "GPU", gpu_convolution.input_gradient),
+    Rule(convolution.input_gradient, "mesh", gpu_convolution.input_gradient),
+    Rule(convolution.weight_gradient, "GPU", gpu_convolution.weight_gradient),
+    Rule(uniform.uniform_from, "GPU", gpu_uniform.uniform_from),
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from sporax._src.backend.arrays import NUMPY_LIMIT, namespace
+from sporax._src.backend.kernels.uniform import mix, uniform_from
 from sporax._src.core.checks import require_int
 from sporax._src.core.dispatch import apply
 from sporax._src.core.generator import Generator
@@ -24,15 +25,8 @@ if TYPE_CHECKING:
 Seed: TypeAlias = int | Generator | None
 
 
-def _mix(bits: Array, shifts: tuple[int, int, int], factors: tuple[int, int]) -> Array:
-    """Scramble unsigned integers one to one, so that each input bit affects each output bit."""
-    for shift, factor in zip(shifts, factors, strict=False):
-        bits = (bits ^ (bits >> shift)) * bits.dtype.type(factor)
-    return bits ^ (bits >> shifts[2])
-
-
 def _split_mix(key: Array, position: Array) -> Array:
-    return _mix(key + position * np.uint64(0x9E3779B97F4A7C15), (30, 27, 31), (0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+    return mix(key + position * np.uint64(0x9E3779B97F4A7C15), (30, 27, 31), (0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
 def stream_of_operator(who: object, seed: int, seed2: int = 0) -> RandomState:
@@ -65,17 +59,6 @@ def next_key(stream: RandomState = random_state) -> Tensor:
         key, advanced = apply(NextKey(), stream)
         write(stream, advanced)
     return key
-
-
-def uniform_from(key: Array, shape: Shape) -> Array:
-    """Return float32 numbers in [0, 1), the same in NumPy and in XLA.
-
-    Each is a keyed hash of its position, which fuses into its consumer; Threefry costs several times more on a CPU.
-    """
-    bits = namespace(key).arange(math.prod(shape), dtype=np.uint32)
-    for half in (key.astype(np.uint32), (key >> 32).astype(np.uint32)):
-        bits = _mix(bits ^ half, (16, 13, 16), (0x85EBCA6B, 0xC2B2AE35))
-    return ((bits >> 8).astype(np.int32).astype(np.float32) * np.float32(2**-24)).reshape(shape)
 
 
 def bits_from(key: Array, shape: Shape) -> Array:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from sporax._src.backend.kernels.uniform import uniform_from
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     BOOL,
@@ -34,7 +35,7 @@ from sporax._src.ops.base.comparison import select
 from sporax._src.ops.base.creation import positions
 from sporax._src.ops.base.faults import fail_if, require_in_range
 from sporax._src.ops.base.keywords import whichever
-from sporax._src.ops.base.random_bits import Seed, bits_from, fine_uniform_from, next_key, uniform_from
+from sporax._src.ops.base.random_bits import Seed, bits_from, fine_uniform_from, next_key
 from sporax._src.ops.base.reduction import ReduceMax
 from sporax._src.ops.random.distributions import Seeded
 

@@ -12,7 +12,8 @@ from sporax._src.compiler.graph.replay import with_inner_graphs
 from sporax._src.core.ir import Graph
 
 PASSES: dict[Platform | None, list[Callable[[Graph], Graph]]] = {
-    "CPU": [without_identities, to_channels_last, with_folded_transposes, with_fused_attention, with_epilogues]
+    "CPU": [without_identities, to_channels_last, with_folded_transposes, with_fused_attention, with_epilogues],
+    "GPU": [without_identities, with_folded_transposes, with_fused_attention],
 }
 
 

@@ -14,16 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sporax._src.backend.kernels import attention as kernels
+from sporax._src.backend.platforms import current_platform
 from sporax._src.compiler.graph.rewriter import Pattern, Rewriter, rewritten
 from sporax._src.core import dtypes
 from sporax._src.core.ir import Array, Graph, Node, Value
 from sporax._src.core.primitive import Primitive
 from sporax._src.ops.base.arithmetic import Add, Div, Mul, RealDiv, Sub
 from sporax._src.ops.base.comparison import LogicalNot, Select
+from sporax._src.ops.base.identity import Cast
 from sporax._src.ops.base.matmul import BatchMatMul
 from sporax._src.ops.base.reduction import ReduceSum
 from sporax._src.ops.math.bitwise import Invert
 from sporax._src.ops.nn.softmax import Softmax
+
+_HALVES = dtypes.float16, dtypes.bfloat16
 
 
 def with_fused_attention(graph: Graph) -> Graph:
@@ -54,6 +58,13 @@ class _Mask(NamedTuple):
             return other.number == 0 and np.array_equal(ours, theirs)
         return other == self._replace(number=0)
 
+    def is_causal(self, scores: Value) -> bool:
+        """Tell whether this is a constant that hides just the later keys, which a kernel can then skip."""
+        data, lengths = self.condition.data, scores.shape[-2:]
+        if data is None or self.number != -math.inf or data.shape[-2:] != lengths:
+            return False
+        return bool(((np.asarray(data) == self.keeps) == np.tri(*lengths, dtype=bool)).all())
+
 
 @dataclass(eq=False, repr=False)
 class SpelledAttention(Primitive):
@@ -83,7 +94,7 @@ class SpelledAttention(Primitive):
                 query, key, value, masks, self.how, _with_heads(inputs[6], rank), of_scores
             )
         results = [found[place].mT if flag else found[place] for place, flag in self.results]
-        return tuple([x[:, 0] if rank == 3 else x for x in results])
+        return tuple([(x[:, 0] if rank == 3 else x).astype(query.dtype) for x in results])
 
 
 def _with_heads(x: Array, rank: int) -> Array:
@@ -93,7 +104,15 @@ def _with_heads(x: Array, rank: int) -> Array:
 def _is_over_keys(rewriter: Rewriter, node: Node) -> bool:
     scores, axes = node.inputs
     rank = len(scores.shape)
-    return type(node.op) is Softmax and scores.dtype is dtypes.float32 and rank in (3, 4) and axes == (rank - 1,)
+    fused_types = _HALVES if current_platform() == "GPU" else (dtypes.float32,)
+    is_fused_type = _unwidened(rewriter, scores).dtype in fused_types
+    return type(node.op) is Softmax and is_fused_type and rank in (3, 4) and axes == (rank - 1,)
+
+
+def _unwidened(rewriter: Rewriter, x: Value) -> Value:
+    """See through a cast from half precision, as in `softmax(scores.float()).to(scores.dtype)`."""
+    cast = rewriter.maker(x, Cast) if current_platform() == "GPU" and x.dtype is dtypes.float32 else None
+    return cast.inputs[0] if cast and cast.inputs[0].dtype in _HALVES else x
 
 
 def _number(x: Value) -> float | None:
@@ -134,7 +153,8 @@ class _Match:
     def __init__(self, rewriter: Rewriter, softmax: Node) -> None:
         self.rewriter, self.weights, self.nodes = rewriter, softmax.outputs[0], [softmax]
         self.hidden = self.kept = None
-        scores = softmax.inputs[0]
+        scores = _unwidened(rewriter, softmax.inputs[0])
+        self.dtype = scores.dtype
         if found := _masking(rewriter, rewriter.maker(scores)):
             scores, self.hidden = found
         self.bias, self.scale, self.product = None, 1.0, None
@@ -146,13 +166,22 @@ class _Match:
             if x.shape == scores.shape and (product := _factors(rewriter.maker(x))):
                 self.bias, self.scale, self.product = bias, scale, product
                 break
-        self.thinned, self.keep_scale = self.weights, 1.0
-        for node in rewriter.users[self.weights]:
+        self.narrow_weights = self.narrowed(self.weights)
+        self.thinned, self.keep_scale = self.narrow_weights, 1.0
+        for node in rewriter.users[self.narrow_weights]:
             after = rewriter.only_user(node.outputs[0]) if (factor := _factor(node)) else None
             if factor and after and (found := _masking(rewriter, after)) and found[1].number == 0:
                 self.thinned, self.keep_scale, self.kept = after.outputs[0], factor[1], found[1]
                 self.nodes += [node, after]
                 break
+
+    def narrowed(self, x: Value) -> Value:
+        """Follow a value of the softmax's type through its cast to that of the scores, if there is one."""
+        for node in self.rewriter.users[x]:
+            if type(node.op) is Cast and node.outputs[0].dtype is self.dtype:
+                self.nodes.append(node)
+                return node.outputs[0]
+        return x
 
     def product_of(self, left: _Matrix, right: _Matrix) -> tuple[Node, bool] | None:
         """Find the node that multiplies two matrices, and tell whether it gives the transpose."""
@@ -172,7 +201,7 @@ class _Match:
                 continue
             if last.inputs[0] is self.weights and list(first.inputs) == [difference.inputs[0], self.weights]:
                 self.nodes += [first, last]
-                return difference.inputs[0], last.outputs[0]
+                return _unwidened(self.rewriter, difference.inputs[0]), self.narrowed(last.outputs[0])
         return None
 
     def output_gradient(self, dweights: Value, value: _Matrix) -> Value | None:
@@ -212,16 +241,18 @@ def _fuse(rewriter: Rewriter, softmax: Node) -> None:
     rewriter.keep(softmax)
     match = _Match(rewriter, softmax)
     mixes = [node for node in rewriter.users[match.thinned] if (_factors(node) or [None])[0] == _Matrix(match.thinned)]
-    if not match.product or not mixes:
+    if not match.product or not mixes or match.thinned.dtype is not match.dtype:
         return
     query, key, value = match.product[0], match.product[1].transposed, _factors(mixes[0])[1]  # type: ignore[index]
     match.nodes.append(mixes[0])
     backward = _gradients(match, query, key, value)
-    if not all(rewriter.is_read_only_by(x, match.nodes) for x in (match.weights, match.thinned)):
+    if not all(rewriter.is_read_only_by(x, match.nodes) for x in (match.weights, match.narrow_weights, match.thinned)):
         return
-    hidden, kept = match.hidden, match.kept
+    hidden, kept, band = match.hidden, match.kept, kernels.EVERYWHERE
+    if hidden and hidden.is_causal(match.weights):
+        hidden, band = None, kernels.CAUSAL
     hidden_score = hidden.number if hidden else -math.inf
-    how = kernels.Weighing(match.scale, kernels.EVERYWHERE, match.keep_scale, hidden_score, zeroes_blind_rows=False)
+    how = kernels.Weighing(match.scale, band, match.keep_scale, hidden_score, zeroes_blind_rows=False)
     negated = bool(hidden and hidden.keeps), bool(kept and not kept.keeps)
     flags = (query.is_transposed, key.is_transposed, value.is_transposed), negated
     inputs = [query.value, key.value, value.value, match.bias, hidden and hidden.condition, kept and kept.condition]
@@ -238,7 +269,7 @@ def _gradients(
     before = len(match.nodes)
     found = match.softmax_gradient()
     dout, dscores = found and match.output_gradient(found[0], value), found and match.unmasked(found[1])
-    if not dout or not dscores:
+    if not dout or not dscores or dscores.dtype is not match.dtype:
         del match.nodes[before:]
         return None
     dproducts, scalings = match.scaled(dscores) or (None, [])
