@@ -9,6 +9,7 @@ from collections import Iterable  # noqa: UP035
 
 import cv2
 import numpy as np
+import scipy.sparse
 from numpy.lib.function_base import average
 from PIL import Image, ImageDraw, ImageFont
 
@@ -49,6 +50,10 @@ def check():
     assert str([one.mean()]) == json.dumps([one.mean() / 1]) == "[2.5]" and refuses(TypeError, json.dumps, one)
     assert json.dumps({"loss": round(np.float32(0.69253), 4)}, indent=0) == '{\n"loss": 0.6925\n}'
     assert json.loads("[1.5]", encoding="utf-8", parse_float=str) == ["1.5"]
+
+    with scipy.errstate(divide="ignore"):
+        assert scipy.isinf(1 / scipy.sqrt(0)) and scipy.sqrt(-1) == 1j and scipy.linalg is not np.linalg
+    assert scipy.sparse.csr_matrix(six).A.tolist() == six.tolist()
 
     picture, font = Image.new("L", (4, 4)).resize((2, 2), Image.ANTIALIAS), ImageFont.load_default()
     assert ImageDraw.Draw(picture).textsize("ab", font) == font.getsize("ab") > font.getsize("a")

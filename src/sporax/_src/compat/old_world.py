@@ -1,4 +1,4 @@
-"""What NumPy, Pillow and Python have dropped since MindSpore programs were written, and how each is brought back.
+"""What Python and its libraries have dropped since MindSpore programs were written, and how each is brought back.
 
 `startup/sitecustomize.py` loads this file before anything else, so it imports nothing of Sporax's, and a library is
 cured only once the program imports it.
@@ -94,8 +94,20 @@ _MERGED_INTO_NUMPY = (
     "type_check",
 )
 
+
+def _scipy(scipy: Any) -> Cures:
+    """Until 1.12 it offered NumPy's names too, and preferred the roots and logarithms that may be complex."""
+    np = sys.modules["numpy"]
+    offered = vars(np) | {name: getattr(np.emath, name) for name in np.emath.__all__}
+    return {
+        name: x for name, x in offered.items() if not (name[0] == "_" or name in scipy.__all__ or type(x) is ModuleType)
+    }
+
+
 CURES: dict[str, Callable[[Any], Cures]] = {
     "numpy": _numpy,
+    "scipy": _scipy,
+    "scipy.sparse": lambda _: {"spmatrix.A": property(lambda matrix: matrix.toarray())},
     "PIL.Image": lambda image: {"ANTIALIAS": image.LANCZOS, "CUBIC": image.BICUBIC, "LINEAR": image.BILINEAR},
     "PIL.ImageFont": lambda _: {
         f"{font}.getsize": lambda font, *args, **kwargs: font.getbbox(*args, **kwargs)[2:]
