@@ -16,6 +16,7 @@ from sporax._src.core.primitive import Gradient
 from sporax._src.core.state import changed, state
 from sporax._src.ops.arrays.rows import Rows
 from sporax._src.ops.base.creation import zeros_like
+from sporax._src.ops.base.indexing import Patch
 from sporax._src.ops.base.reduction import sum_to
 from sporax._src.ops.base.tensor_hooks import Hook, through_hooks
 from sporax._src.tensor.tensor import Tensor
@@ -62,8 +63,11 @@ class Tape:
         """
         totals: dict[Value, Tensor] = {}
 
-        def accumulate(value: Value, gradient: Tensor) -> None:
-            totals[value] = totals[value] + gradient if value in totals else gradient
+        def accumulate(value: Value, gradient: Any) -> None:
+            if type(gradient) is Patch:
+                totals[value] = gradient.added_to(totals[value]) if value in totals else gradient.whole()
+            else:
+                totals[value] = totals[value] + gradient if value in totals else gradient
 
         for output, gradient in seeds:
             accumulate(output, gradient)
@@ -86,12 +90,14 @@ class Tape:
             self.tracked.difference_update(node.outputs)
             yield node
 
-    def _pull_back(self, node: Node, douts: list[Tensor | None]) -> Iterator[tuple[int, Tensor]]:
+    def _pull_back(self, node: Node, douts: list[Tensor | None]) -> Iterator[tuple[int, Any]]:
         wanted = [type(x) is Value and x in self.tracked for x in node.inputs]
         gradients = zip(node.inputs, wanted, _rule(node, douts, wanted), strict=False)
         for place, (value, is_wanted, gradient) in enumerate(gradients):
             found = gradient() if is_wanted and callable(gradient) else gradient
-            if is_wanted and found is not None:
+            if is_wanted and type(found) is Patch:
+                yield place, found if state.placer is None else found.whole()  # the planner places whole gradients
+            elif is_wanted and found is not None:
                 yield place, fitted(row_tensor(found) if isinstance(found, Rows) else found, value, node.op.name)
 
 

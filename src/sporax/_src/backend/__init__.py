@@ -2,13 +2,11 @@
 
 import jax
 
-from sporax._src.backend import eager, tuning
+from sporax._src.backend import tuning
 from sporax._src.backend.platforms import use_rules
 from sporax._src.backend.rules import RULES
-from sporax._src.core.dispatch import use_backend
 
 # MindSpore keeps float64 and int64, and we apply its promotion rules ourselves.
 jax.config.update("jax_enable_x64", True)
-use_backend(eager)
 use_rules(RULES)
 tuning.prepare_threads()

@@ -37,8 +37,14 @@ def without_native_rules() -> AbstractContextManager[None]:
     return changed(native_allowed=False)
 
 
+class NeedsXLAError(Exception):
+    """A kernel got NumPy arrays, and no rule takes them."""
+
+
 class Kernel(Generic[P, R]):
     """Marks a function of arrays that rules may replace. Calling it runs the first that accepts, or else `plain`."""
+
+    _takes_numpy = True
 
     def __init__(self, plain: Callable[P, R]) -> None:
         self.plain = plain
@@ -46,11 +52,20 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, plain)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        for rule in self.rules.get("NumPy" if on_host(args[0]) else current_platform(), ()):
+        is_numpy = on_host(args[0][0] if type(args[0]) is tuple else args[0])
+        for rule in self.rules.get("NumPy" if is_numpy else current_platform(), ()):
             is_allowed = not rule.native or (state.native_allowed and tuning_is_on())
             if is_allowed and (result := rule.lower(*args, **kwargs)) is not NotImplemented:
                 return result
+        if is_numpy and not self._takes_numpy:
+            raise NeedsXLAError
         return self.plain(*args, **kwargs)
+
+
+class JaxKernel(Kernel[P, R]):
+    """A kernel that is written with JAX. On NumPy arrays, only a rule can compute it."""
+
+    _takes_numpy = False
 
 
 @dataclass(frozen=True)

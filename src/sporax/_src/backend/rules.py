@@ -1,5 +1,8 @@
 """The lowering rules: for a kernel and a platform, the first row that accepts the arguments computes it."""
 
+from collections.abc import Callable
+from typing import Any
+
 from sporax._src.backend.cpu.native import arrays, layers, products
 from sporax._src.backend.gpu import attention as gpu_attention
 from sporax._src.backend.gpu import convolution as gpu_convolution
@@ -17,36 +20,44 @@ from sporax._src.backend.kernels import (
     uniform,
     updates,
 )
-from sporax._src.backend.platforms import Rule
+from sporax._src.backend.platforms import Kernel, Rule
+
+# These take the arrays of a program for a CPU, and NumPy's alike.
+_NATIVE: tuple[tuple[Kernel[..., Any], Callable[..., Any]], ...] = (
+    (fused.matmul_then, products.matmul_then),
+    (convolution.convolve, products.convolve),
+    (fused.convolve_then, products.convolve_then),
+    (convolution.input_gradient, products.input_gradient),
+    (fused.input_gradient_then, products.input_gradient_then),
+    (convolution.weight_gradient, products.weight_gradient),
+    (pooling.max_pool, layers.max_pool),
+    (pooling.max_pool_gradient, layers.max_pool_gradient),
+    (pooling.sum_pool, layers.sum_pool),
+    (pooling.sum_pool_gradient, layers.sum_pool_gradient),
+    (normalization.batch_norm, layers.batch_norm),
+    (fused.batch_norm_then, layers.batch_norm_then),
+    (normalization.batch_norm_gradient, layers.batch_norm_gradient),
+    (fused.batch_norm_then_gradient, layers.batch_norm_then_gradient),
+    (normalization.layer_norm, layers.layer_norm),
+    (normalization.layer_norm_gradient, layers.layer_norm_gradient),
+    (attention.attention, layers.attention),
+    (attention.attention_gradient, layers.attention_gradient),
+    (recurrent.lstm, layers.lstm),
+    (recurrent.lstm_gradient, layers.lstm_gradient),
+    (recurrent.gru, layers.gru),
+    (recurrent.gru_gradient, layers.gru_gradient),
+    (reduction.total, arrays.total),
+    (sorting.order, arrays.order),
+    (sorting.largest, arrays.largest),
+    (updates.update, arrays.update),
+)
 
 RULES = (
     Rule(matmul.matmul, "CPU", products.matmul, native=True),
-    Rule(fused.matmul_then, "CPU", products.matmul_then, native=True),
-    Rule(convolution.convolve, "CPU", products.convolve, native=True),
-    Rule(fused.convolve_then, "CPU", products.convolve_then, native=True),
-    Rule(convolution.input_gradient, "CPU", products.input_gradient, native=True),
-    Rule(fused.input_gradient_then, "CPU", products.input_gradient_then, native=True),
-    Rule(convolution.weight_gradient, "CPU", products.weight_gradient, native=True),
-    Rule(pooling.max_pool, "CPU", layers.max_pool, native=True),
-    Rule(pooling.max_pool_gradient, "CPU", layers.max_pool_gradient, native=True),
-    Rule(pooling.sum_pool, "CPU", layers.sum_pool, native=True),
-    Rule(pooling.sum_pool_gradient, "CPU", layers.sum_pool_gradient, native=True),
-    Rule(normalization.batch_norm, "CPU", layers.batch_norm, native=True),
-    Rule(fused.batch_norm_then, "CPU", layers.batch_norm_then, native=True),
-    Rule(normalization.batch_norm_gradient, "CPU", layers.batch_norm_gradient, native=True),
-    Rule(fused.batch_norm_then_gradient, "CPU", layers.batch_norm_then_gradient, native=True),
-    Rule(normalization.layer_norm, "CPU", layers.layer_norm, native=True),
-    Rule(normalization.layer_norm_gradient, "CPU", layers.layer_norm_gradient, native=True),
-    Rule(attention.attention, "CPU", layers.attention, native=True),
-    Rule(attention.attention_gradient, "CPU", layers.attention_gradient, native=True),
-    Rule(recurrent.lstm, "CPU", layers.lstm, native=True),
-    Rule(recurrent.lstm_gradient, "CPU", layers.lstm_gradient, native=True),
-    Rule(recurrent.gru, "CPU", layers.gru, native=True),
-    Rule(recurrent.gru_gradient, "CPU", layers.gru_gradient, native=True),
-    Rule(reduction.total, "CPU", arrays.total, native=True),
-    Rule(sorting.order, "CPU", arrays.order, native=True),
-    Rule(sorting.largest, "CPU", arrays.largest, native=True),
-    Rule(updates.update, "CPU", arrays.update, native=True),
+    Rule(matmul.matmul, "NumPy", products.matmul_of_arrays, native=True),
+    Rule(fused.activate, "NumPy", layers.activate, native=True),
+    *(Rule(kernel, "CPU", lower, native=True) for kernel, lower in _NATIVE),
+    *(Rule(kernel, "NumPy", lower, native=True) for kernel, lower in _NATIVE),
     # XLA's own kernel is very slow for groups on a CPU. When some devices repeat others' work, it counts theirs twice.
     Rule(convolution.weight_gradient, "CPU", convolution.grouped_weight_gradient),
     Rule(convolution.weight_gradient, "mesh", convolution.grouped_weight_gradient),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 
+from sporax._src.compiler.eager import deferring
 from sporax._src.compiler.run import late_faults
 from sporax._src.core.checks import require_choice, require_int, require_type
 from sporax._src.core.context import get_context, set_context
@@ -75,6 +76,7 @@ def get_device_capability(device_id: int, device_target: str | None = None) -> t
 def synchronize() -> None:
     """Wait until the device has finished all work, and raise the error of a step that has failed."""
     late_faults.report()
+    deferring.flush()
     jax.block_until_ready(jax.live_arrays())
     jax.effects_barrier()
 

@@ -27,7 +27,7 @@ def set_memory(
 
 
 def launch_blocking() -> None:
-    """Wait for each compiled step on a GPU, so that its error comes from its own call."""
+    """Run each eager operator when Python reaches it, and wait for each compiled step on a GPU."""
     set_context(pynative_synchronize=True)
 
 

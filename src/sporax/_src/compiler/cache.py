@@ -13,7 +13,9 @@ from sporax._src.compiler.capture import capture
 from sporax._src.compiler.python.guards import Guard
 from sporax._src.compiler.python.kinds import Reporting
 from sporax._src.compiler.run.arguments import Arguments
+from sporax._src.compiler.run.ledger import Family
 from sporax._src.compiler.run.program import Fallback, Program
+from sporax._src.compiler.run.waiting import announced
 from sporax._src.core.errors import user_location, warn_once
 from sporax._src.core.keys import ByIdentity
 from sporax._src.core.primitive import Primitive
@@ -34,6 +36,7 @@ class Programs:
         self.by_signature: collections.OrderedDict[tuple[Hashable, Any], list[Program | Fallback]]
         self.by_signature = collections.OrderedDict()
         self.captures: collections.Counter[Hashable] = collections.Counter()
+        self._families: dict[Hashable, Family] = collections.defaultdict(Family)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Programs, ()  # a copy of a Cell has other Parameters
@@ -57,10 +60,12 @@ class Programs:
                 self.by_signature.move_to_end(key)
                 return candidate
             change = change or broken
-        found = capture(function, subject, arguments)
+        with announced(name_of(subject)):
+            found = capture(function, subject, arguments)
         if isinstance(found, Program):
             found = self._unless_restless(found, candidates, change, subject)
         if isinstance(found, Program):
+            found.name, found.family = name_of(subject), self._families[role]
             self._count(role, subject, change or self._changed_argument(role, subject, arguments))
         self.by_signature[key] = [found, *candidates][:_MAX_PER_SIGNATURE]
         self.by_signature.move_to_end(key)

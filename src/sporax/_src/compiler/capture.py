@@ -51,7 +51,7 @@ def _capture(function: Callable[..., Any], subject: Any, arguments: Arguments) -
             batching = again.batching
             continue
         except Uncapturable as failure:
-            fallback = Fallback(_guard_without_tensors(session), failure.reason, failure.location)
+            fallback = Fallback(_guard_without_tensors(session), failure.reason, failure.location, failure.cells)
             fallback.error = failure.__cause__ if isinstance(failure.__cause__, Exception) else None
         if not session.optional_loops:
             return fallback

@@ -16,12 +16,12 @@ from sporax._src.compiler.flow.intrinsics import callee
 from sporax._src.compiler.graph.replay import GraphOperator, pull_back
 from sporax._src.compiler.python.session import current_session
 from sporax._src.compiler.run.arguments import Arguments
+from sporax._src.compiler.run.inlining import is_better_inlined, run_inlined
 from sporax._src.compiler.run.program import Fallback, Program
 from sporax._src.core import context, errors
 from sporax._src.core.aliases import Aliases
 from sporax._src.core.checks import describe, require_choice, require_type
-from sporax._src.core.dispatch import apply
-from sporax._src.core.handle import write
+from sporax._src.core.dispatch import apply, end_of_step
 from sporax._src.core.ir import Array
 from sporax._src.core.keys import freeze
 from sporax._src.core.primitive import Gradient, Tier
@@ -60,7 +60,9 @@ class Transformed:
             function = self._for_this_call()
             if state.scope is None and (in_graph_mode() or _asks_for_compiling(self)):
                 return run_compiled(function._run, function, args, kwargs)
-            return function._run(*args, **kwargs)
+            result = function._run(*args, **kwargs)
+            end_of_step()
+            return result
         except Exception as error:
             errors.point_at_user(error)
             raise
@@ -105,6 +107,8 @@ def run_compiled(
     function: Callable[..., Any], subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, whole: bool = False
 ) -> Any:
     """Call `function` as one executable. If it cannot be captured, run it eagerly, or with `whole` refuse."""
+    if state.uncapturable and not whole and any(cell is _unwrapped(subject)[0] for cell in state.uncapturable):
+        return function(*args, **kwargs)
     arguments = Arguments(args, kwargs)
     program = find_program(function, subject, arguments)
     if isinstance(program, Program) and program.writes_in_place and share_memory(program.inputs(arguments)):
@@ -116,6 +120,8 @@ def run_compiled(
             ) from program.error
         return _fall_back(program, lambda: function(*args, **kwargs))
     with program.exclusive():
+        if is_better_inlined(program, arguments):
+            return run_inlined(program, arguments)
         return _run_on_tape(program, arguments) if state.tapes else program.run(arguments)
 
 
@@ -132,7 +138,7 @@ def report_fallback(fallback: Fallback) -> None:
 def _fall_back(fallback: Fallback, call: Callable[[], Any]) -> Any:
     if fallback.error is None or os.environ.get("SPORAX_FALLBACK") == "error":
         report_fallback(fallback)
-    with changed(falling_back=True, aliases=state.aliases or Aliases()):
+    with changed(falling_back=True, uncapturable=fallback.cells, aliases=state.aliases or Aliases()):
         result = call()
     report_fallback(fallback)  # only now is it known that an error during capture was not the user's own
     return result
@@ -162,12 +168,8 @@ class Call(GraphOperator):
 
 def _run_on_tape(program: Program, arguments: Arguments) -> Any:
     program.differentiable_form = program.differentiable_form or Call(program)
-    inputs, count = program.inputs(arguments), program.state_count
-    outputs = apply(program.differentiable_form, *inputs)
-    result = program.finish(outputs[count:])
-    for tensor, new in zip(inputs[:count], outputs, strict=False):
-        write(tensor, new)
-    return result
+    inputs = program.inputs(arguments)
+    return program.finish_with_state(inputs, apply(program.differentiable_form, *inputs))
 
 
 @overload

@@ -9,6 +9,7 @@ from sporax._src.core import errors
 from sporax._src.core.handle import Handle, wrap
 from sporax._src.core.ir import Node, Value
 from sporax._src.core.state import state
+from sporax._src.core.storage import Shared
 
 if TYPE_CHECKING:
     from sporax._src.core.primitive import Primitive
@@ -18,7 +19,13 @@ class Backend(Protocol):
     """What runs operators, as `apply` sees it. An input is a Value or a plain Python value."""
 
     def run(self, op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
-        """Compute an operator now."""
+        """Check an operator's inputs and return its outputs, which have their data or a promise of it."""
+
+    def run_on_loan(self, op: Primitive, inputs: Sequence[Any]) -> Value:
+        """Like `run`, for a first input whose array may change as soon as this returns."""
+
+    def flush(self) -> None:
+        """Start on the operators that this thread has deferred."""
 
     def infer(self, op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
         """Check an operator's inputs and return its outputs without data."""
@@ -36,15 +43,22 @@ def use_backend(chosen: Backend) -> None:
 def apply(op: Primitive, *arguments: Any) -> Any:
     """Run an operator, or add it to the graph being captured, and note it on the active tapes."""
     scope, tapes = state.scope, state.tapes
-    inputs = []
+    inputs: list[Any] = []
+    run = backend.run if scope is None else backend.infer
     for x in arguments:
         if isinstance(x, Handle):
             if x.__rows__ is not None:
                 return x.__apply__(op, arguments)  # type: ignore[attr-defined]
-            x = x.__storage__.read() if scope is None else scope.read(x)
+            if scope is not None:
+                x = scope.read(x)
+            elif type(x := x.__storage__) is not Value:
+                if type(x) is Shared and op.reads_part and not inputs and x.can_lend():
+                    x, run = Value.of(x.buffer), backend.run_on_loan
+                else:
+                    x = x.read()
         inputs.append(x)
     try:
-        result = backend.run(op, inputs) if scope is None else backend.infer(op, inputs)
+        result = run(op, inputs)
     except Exception as error:
         refusal = _refusal(op, inputs, error)
         if refusal is error:
@@ -57,6 +71,12 @@ def apply(op: Primitive, *arguments: Any) -> Any:
         for tape in tapes:
             tape.record(node)
     return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
+
+
+def end_of_step() -> None:
+    """Say that a model's call or a gradient has ended. What has been deferred up to here is likely to come again."""
+    if state.scope is None and not state.tapes:
+        backend.flush()
 
 
 def _refusal(op: Primitive, inputs: Sequence[Any], error: Exception) -> Exception:

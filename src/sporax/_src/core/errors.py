@@ -32,6 +32,7 @@ class Uncapturable(BaseException):
         super().__init__(reason)
         self.reason = reason
         self.location = location or user_location()
+        self.cells = state.cells
         if state.scope is not None:
             state.scope.root.failure = state.scope.root.failure or self  # a bare `except` may still swallow it
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -21,20 +21,45 @@ Array: TypeAlias = Any  # a NumPy array, a JAX array or a JAX tracer
 Shape: TypeAlias = tuple[int, ...]
 
 
+class Promise(Protocol):
+    """What can give a Value the array that it lacks: deferred operators, or the undoing of a write."""
+
+    def keep(self, value: Value) -> None:
+        """Set the value's `data`."""
+
+
 class Value:
-    """An array that never changes: on the host, on a device, or yet to be computed by a graph.
+    """An array that never changes: on the host, on a device, promised, or yet to be computed by a graph.
 
     Tapes and graphs know a value by its identity.
     """
 
-    __slots__ = ("data", "dtype", "node", "scope", "shape")
+    __slots__ = ("__weakref__", "array", "dtype", "node", "place", "promise", "scope", "shape")
+    place: int  # by which its promise knows it
 
     def __init__(self, data: Array | None, shape: Shape, dtype: dtypes.DType, scope: Scope | None = None) -> None:
-        self.data = data
+        self.array = data  # `data`, if it is there already
         self.shape = shape
         self.dtype = dtype
         self.scope = scope  # the capture that made it
         self.node: Node | None = None  # the node of that capture that computes it
+        self.promise: Promise | None = None
+
+    @property
+    def data(self) -> Array | None:
+        """The array, computed now if it was promised. Only a value of a graph has none."""
+        while (array := self.array) is None:
+            if (promise := self.promise) is None:
+                return self.array  # another thread may have kept the promise meanwhile
+            promise.keep(self)
+        return array
+
+    @data.setter
+    def data(self, array: Array) -> None:
+        self.array, self.promise = array, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Value, (self.data, self.shape, self.dtype)
 
     @classmethod
     def of(cls, data: Array) -> Value:

@@ -27,7 +27,7 @@ Gradient: TypeAlias = "Tensor | Callable[[], Tensor | None] | None"
 # What our own operators define. MindSpore leaves these names free, so in a user's subclass they are the user's.
 _HOOKS = (
     "tier", "differentiable", "elementwise", "vjp", "key", "has_effects", "suits_numpy", "bulk", "infer",
-    "dimension_signature", "backward",
+    "dimension_signature", "backward", "reads_part", "takes_half",
 )  # fmt: skip
 
 
@@ -35,8 +35,9 @@ class Tier(enum.Enum):
     """Where a kernel can run outside a graph."""
 
     XLA = enum.auto()  # written with JAX
-    EITHER = enum.auto()  # written against `namespace(x)`: small work runs in NumPy
-    DIRECT = enum.auto()  # called as it is, on any kind of array: it computes nothing, or compiles by itself
+    EITHER = enum.auto()  # written against `namespace(x)`, or with `backend/kernels`: it needs no compiling on a CPU
+    DIRECT = enum.auto()  # called at once and as it is, on any kind of array: it has effects, or compiles by itself
+    RENAME = enum.auto()  # returns some of its inputs untouched, so it need not wait for their data
 
 
 def declared(shapes: Any, types: Any) -> Any:
@@ -59,6 +60,8 @@ class Primitive:
     tier: ClassVar[Tier] = Tier.XLA
     differentiable: ClassVar[bool] = True
     elementwise: ClassVar[bool] = False  # each output element needs only the broadcast inputs at its own position
+    reads_part: ClassVar[bool] = False  # it takes elements from its first input, and looks at no others
+    takes_half: ClassVar[bool] = False  # for `Tier.EITHER`: NumPy's half precision does the kernel no harm
     kernel: Callable[..., Any]
     vjp: Callable[..., Any]
 
@@ -98,11 +101,11 @@ class Primitive:
         return False
 
     def suits_numpy(self, *inputs: Any) -> bool:
-        """For `Tier.EITHER`: whether NumPy gives what XLA would for these arrays. Half precision never gets here."""
+        """For `Tier.EITHER`: whether NumPy gives what XLA would for these arrays, and not far more slowly."""
         return True
 
     def bulk(self, *inputs: Any) -> int | None:
-        """For `Tier.EITHER`: the work, in elements, if the size of the largest input is no measure of it."""
+        """Return the work, in elements, if the size of the largest input is no measure of it."""
         return None
 
     def infer(self, *inputs: Any) -> Any:

@@ -42,6 +42,7 @@ class _State(threading.local):
     no_grad = False
     paused_tapes: tuple[Recorder, ...] = ()  # those that `no_grad` took off `tapes`
     falling_back = False  # running eagerly what was meant to be compiled
+    uncapturable: tuple[Any, ...] = ()  # the Cells that the fallback in progress need not try to compile
     placer: Placer | None = None  # set if the graph being captured will be split among devices
     partitioning = False  # the kernels being traced will be split among devices
     native_allowed = True  # the kernels being traced are only compiled, so JAX need not see inside them

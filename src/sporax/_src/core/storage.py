@@ -14,6 +14,8 @@ from sporax._src.core import dtypes
 from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.state import outside_capture
 
+_PIECE = 1 << 16  # elements
+
 # Held while state is read and replaced as one step: by an executable that overwrites it, or by a random draw.
 exchange = threading.RLock()
 if sys.platform != "win32":  # a dataset's worker must not begin life with a lock that nobody will release
@@ -50,6 +52,14 @@ class Lazy:
         return value
 
 
+def same_bytes(a: np.ndarray, b: np.ndarray) -> bool:
+    """Compare two arrays of one shape and type bit for bit, in pieces that fit in a cache."""
+    if a.size <= _PIECE:
+        return a.tobytes() == b.tobytes()
+    rows = max(len(a) * _PIECE // a.size, 1)
+    return all(a[at : at + rows].tobytes() == b[at : at + rows].tobytes() for at in range(0, len(a), rows))
+
+
 class Shared:
     """Contents that the user can also write through a NumPy array.
 
@@ -65,12 +75,21 @@ class Shared:
         if self.buffer is not None:
             # Two references, the attribute and the argument, mean that the user has dropped the array.
             private = sys.getrefcount(self.buffer) == 2 and self.buffer.flags.owndata
-            if self.snapshot is None or np.asarray(self.snapshot.data).tobytes() != self.buffer.tobytes():
+            if self.snapshot is None or not same_bytes(np.asarray(self.snapshot.data), self.buffer):
                 self.snapshot = Value.of(self.buffer if private else self.buffer.copy())
             if private:
                 self.buffer = None
         assert self.snapshot is not None
         return self.snapshot
+
+    def can_lend(self) -> bool:
+        """Tell whether an operator that copies a part at once may read the buffer itself.
+
+        It may not while anybody holds the snapshot, as a tape does that is to follow the part back to it.
+        """
+        if self.buffer is None or self.buffer.size <= _PIECE:
+            return False
+        return self.snapshot is None or sys.getrefcount(self.snapshot) == 2
 
     def written(self, value: Value) -> Storage:
         if self.buffer is None or not self.buffer.flags.writeable:

@@ -10,10 +10,13 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
+from sporax._src.core import dtypes
 from sporax._src.core.handle import Handle, wrap
 from sporax._src.core.ir import Value
 from sporax._src.core.state import state
-from sporax._src.core.storage import Storage
+from sporax._src.core.storage import Shared, Storage, same_bytes
 
 if TYPE_CHECKING:
     from sporax._src.tensor.tensor import Tensor
@@ -45,6 +48,9 @@ class Memory:
 Path = tuple["Path | None", Step]  # linked, so that a view of a view costs the same however deep it is
 
 
+_NEVER = weakref.ref(Value(None, (), dtypes.bool_))  # which is dead already
+
+
 class View:
     """The contents of a view in eager mode."""
 
@@ -53,7 +59,13 @@ class View:
     def __init__(self, memory: Memory, path: Path, value: Value) -> None:
         self.memory, self.path, self.value = memory, path, value
         self.shape, self.dtype = value.shape, value.dtype
-        self.seen = memory.base.__storage__.read()
+        # The base's value when this was taken, by a weak reference, which lets a write to the base reuse its array.
+        self.seen = _NEVER if self._borrows() else weakref.ref(memory.base.__storage__.read())
+
+    def _borrows(self) -> bool:
+        """Tell whether it is cheaper to take the part again than to see if the base has changed."""
+        storage = self.memory.base.__storage__
+        return type(storage) is Shared and storage.can_lend() and hasattr(self._steps()[0], "reads_part")
 
     @property
     def is_whole(self) -> bool:
@@ -69,9 +81,13 @@ class View:
         return steps[::-1]
 
     def read(self) -> Value:
-        current = self.memory.base.__storage__.read()
-        if current is not self.seen:
-            self.seen, self.value = current, self.part_of(wrap(current)).__storage__.read()
+        storage = self.memory.base.__storage__
+        if type(storage) is Shared and self._borrows():
+            self.seen, fresh = _NEVER, self.part_of(self.memory.base).__storage__.read()
+            if not same_bytes(np.asarray(fresh.data), np.asarray(self.value.data)):
+                self.value = fresh
+        elif (current := storage.read()) is not self.seen():
+            self.seen, self.value = weakref.ref(current), self.part_of(wrap(current)).__storage__.read()
         return self.value
 
     def part_of(self, whole: Tensor) -> Tensor:

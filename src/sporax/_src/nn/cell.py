@@ -14,6 +14,7 @@ from sporax._src.compiler.run.arguments import Arguments
 from sporax._src.compiler.run.program import Fallback
 from sporax._src.core import dtypes, errors, tree
 from sporax._src.core.checks import require_choice, require_int, require_type
+from sporax._src.core.dispatch import end_of_step
 from sporax._src.core.state import state
 from sporax._src.core.typing import Strategy
 from sporax._src.nn.hooks import HookHandle, add_hook, call_with_hooks
@@ -88,7 +89,10 @@ class Cell(Stateful):
             if state.scope is None and in_graph_mode():
                 return self.compile_and_run(*args, **kwargs)
             if state.tapes or kwargs or state.no_grad or (state.scope is None and not self.requires_grad):
-                return self.__run(*args, **kwargs)
+                result = self.__run(*args, **kwargs)
+                if not state.cells:
+                    end_of_step()
+                return result
             return call_and_remember(self, self.__run, args)
         except Exception as error:
             errors.point_at_user(error)

@@ -17,6 +17,7 @@ from typing import Any, Self
 
 import jax
 
+from sporax._src.compiler.eager import deferring
 from sporax._src.core.checks import require_int
 from sporax._src.core.errors import cell_path
 from sporax._src.core.state import state
@@ -200,6 +201,7 @@ class Profiler:
             running.callback(self._gather, Path(folder))
             running.enter_context(jax.profiler.trace(folder, profiler_options=options))
             running.enter_context(_cells_annotated())
+            running.enter_context(deferring.suspended())  # so that a Cell's span has its own work
             self._running = running.pop_all()
         atexit.register(self.analyse)
 

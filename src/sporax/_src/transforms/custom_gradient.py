@@ -26,7 +26,7 @@ Rule = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[Tensor]], Sequence
 class WithGradient(Primitive):
     """Takes `count` outputs and then some inputs, and returns the outputs. `rule` gives the inputs' gradients."""
 
-    tier = Tier.DIRECT
+    tier = Tier.RENAME
 
     def __init__(self, name: str, count: int, rule: Rule) -> None:
         self.name, self.count, self._rule = name, count, rule

@@ -6,11 +6,11 @@ import numpy as np
 from jax import Array, lax
 
 from sporax._src.backend.kernels.geometry import Geometry, Shape
-from sporax._src.backend.platforms import Kernel
+from sporax._src.backend.platforms import JaxKernel
 from sporax._src.backend.precision import convolution_precision
 
 
-@Kernel
+@JaxKernel
 def convolve(x: Array, weight: Array, geometry: Geometry) -> Array:
     """Correlate x with each filter."""
     padding = geometry.padding
@@ -26,14 +26,14 @@ def convolve(x: Array, weight: Array, geometry: Geometry) -> Array:
     )
 
 
-@Kernel
+@JaxKernel
 def input_gradient(dout: Array, weight: Array, x_shape: Shape, geometry: Geometry) -> Array:
     """The gradient of `convolve` for x."""
     x = jax.ShapeDtypeStruct(x_shape, dout.dtype)
     return jax.linear_transpose(lambda x: convolve.plain(x, weight, geometry), x)(dout)[0]
 
 
-@Kernel
+@JaxKernel
 def weight_gradient(x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
     """The gradient of `convolve` for the weight."""
     weight = jax.ShapeDtypeStruct(weight_shape, dout.dtype)

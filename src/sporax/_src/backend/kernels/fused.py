@@ -25,6 +25,12 @@ class Activation(NamedTuple):
     pull: _Pull = lambda x, dout: dout
 
 
+@Kernel
+def activate(x: Array, activation: Activation, dout: Array | None) -> Array:
+    """An activation of `x` or, with `dout`, its gradient there."""
+    return activation.function(x) if dout is None else activation.pull(x, dout)
+
+
 class Epilogue(NamedTuple):
     """Turns y into `activation(y * scale + shift + residual)` or, with `at`, into the activation's gradient there.
 

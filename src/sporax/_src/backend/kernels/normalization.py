@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from sporax._src.backend.arrays import on_host, widened
-from sporax._src.backend.platforms import Kernel
+from sporax._src.backend.platforms import JaxKernel, Kernel
 
 
 def _channel_variance(x: Array, mean: Array) -> Array:
@@ -21,7 +21,7 @@ def _channel_variance(x: Array, mean: Array) -> Array:
     return lax.platform_dependent(cpu=from_squares, default=centred)
 
 
-@Kernel
+@JaxKernel
 def batch_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
     """Normalize over all axes but the last; return the output, the mean and the biased variance."""
     axes = tuple(range(x.ndim - 1))
@@ -32,7 +32,7 @@ def batch_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Arr
     return out.astype(x.dtype), mean, variance
 
 
-@Kernel
+@JaxKernel
 def batch_norm_gradient(
     x: Array, gamma: Array, mean: Array, variance: Array, dout: Array, epsilon: float
 ) -> tuple[Array, Array, Array]:

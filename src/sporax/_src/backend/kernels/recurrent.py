@@ -4,9 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from sporax._src.backend.arrays import namespace
 from sporax._src.backend.kernels.matmul import matmul
 from sporax._src.backend.kernels.reduction import total
-from sporax._src.backend.platforms import Kernel
+from sporax._src.backend.platforms import JaxKernel
 
 State = tuple[Array, Array]
 
@@ -17,7 +18,7 @@ def _activate(gates: Array) -> Array:
     return jnp.tanh(gates * scale) * scale + (1 - scale)
 
 
-@Kernel
+@JaxKernel
 def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, Array, Array]:
     """Run over `projected`, the (steps, batch, 4 * hidden) input projections with their biases.
 
@@ -35,7 +36,7 @@ def lstm(projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, Ar
     return lax.scan(step, (h0, c0), projected)[1]
 
 
-@Kernel
+@JaxKernel
 def lstm_gradient(
     h0: Array, c0: Array, w_hh: Array, hs: Array, cs: Array, gates: Array, dhs: Array, dcs: Array
 ) -> tuple[Array, Array, Array, Array]:
@@ -58,7 +59,7 @@ def lstm_gradient(
     return dgates, dh0, dc0, weight_gradient(dgates, h0, hs)
 
 
-@Kernel
+@JaxKernel
 def gru(projected: Array, h0: Array, w_hh: Array, b_hh: Array) -> tuple[Array, Array]:
     """Return every step's state, and side by side its reset, update and new gates and the new one's recurrent part."""
 
@@ -73,7 +74,7 @@ def gru(projected: Array, h0: Array, w_hh: Array, b_hh: Array) -> tuple[Array, A
     return lax.scan(step, h0, projected)[1]
 
 
-@Kernel
+@JaxKernel
 def gru_gradient(h0: Array, w_hh: Array, hs: Array, gates: Array, dhs: Array) -> tuple[Array, Array, Array, Array]:
     """The gradients of `gru`'s states for projected, h0, w_hh and b_hh."""
 
@@ -92,8 +93,9 @@ def gru_gradient(h0: Array, w_hh: Array, hs: Array, gates: Array, dhs: Array) ->
 
 def weight_gradient(dproducts: Array, h0: Array, hs: Array) -> Array:
     """The recurrent weights' gradient, as one product for all the steps."""
-    return matmul(lax.collapse(dproducts, 0, 2), lax.collapse(_before(h0, hs), 0, 2), True, False)
+    rows = hs.shape[0] * hs.shape[1]
+    return matmul(dproducts.reshape(rows, dproducts.shape[2]), _before(h0, hs).reshape(rows, hs.shape[2]), True, False)
 
 
 def _before(first: Array, states: Array) -> Array:
-    return jnp.concatenate([first[None], states])[:-1]
+    return namespace(states).concatenate([first[None], states])[:-1]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from sporax._src.backend.arrays import quotient
-from sporax._src.backend.platforms import Kernel
+from sporax._src.backend.platforms import JaxKernel
 
 OPERATIONS: dict[str, Callable[..., Array]] = {
     "add": jnp.add,
@@ -31,7 +31,7 @@ class Formula(NamedTuple):
     writes: tuple[tuple[int, int], ...]  # the place of an array, and the value that replaces it
 
 
-@Kernel
+@JaxKernel
 def update(arrays: Sequence[Array], status: Array | None, formulas: Sequence[Formula]) -> Sequence[Array]:
     """Return what each formula writes, in turn, or the old arrays if the status is set."""
     results = []

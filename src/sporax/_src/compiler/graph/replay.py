@@ -64,7 +64,8 @@ def muted(graph: Graph) -> Graph:
     return with_inner_graphs(graph, muted).pruned(keep_effects=False)
 
 
-def _run(node: Node, inputs: list[Any]) -> Any:
+def apply_again(node: Node, inputs: list[Any]) -> Any:
+    """Apply a node's operator to tensors, with a gradient only if the node had one."""
     with contextlib.nullcontext() if node.differentiable else no_grad():
         result = apply(node.op, *inputs)
     if state.placer is not None:
@@ -74,7 +75,7 @@ def _run(node: Node, inputs: list[Any]) -> Any:
 
 def replay(graph: Graph, inputs: Iterable[Tensor]) -> list[Tensor]:
     """Compute a graph's outputs once more. It draws the same random numbers, since its keys are among its inputs."""
-    return muted(graph).evaluate(inputs, _run, lambda x: wrap(Value(x.data, x.shape, x.dtype, state.scope)))
+    return muted(graph).evaluate(inputs, apply_again, lambda x: wrap(Value(x.data, x.shape, x.dtype, state.scope)))
 
 
 def pull_back(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 import numpy as np
 
-from sporax._src.backend.arrays import on_host
+from sporax._src.backend.writes import PartialWrite
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     broadcast_shapes,
@@ -18,7 +18,7 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Shape
-from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.primitive import Gradient, Primitive
 from sporax._src.core.promotion import convert
 from sporax._src.ops.arrays.gather import picked
 from sporax._src.ops.base.arithmetic import RealDiv
@@ -32,17 +32,10 @@ if TYPE_CHECKING:
     from sporax._src.tensor.tensor import Tensor
 
 
-class AddAt(Primitive):
+class AddAt(PartialWrite):
     """Return `x` with `updates` added at coordinates along its leading axes."""
 
-    tier = Tier.EITHER
-
-    def kernel(self, x: Array, updates: Array, *coordinates: Array) -> Array:
-        if not on_host(x):
-            return x.at[coordinates].add(updates)
-        x = x.copy()
-        np.add.at(x, coordinates, updates)
-        return x
+    adds = True
 
     def vjp(self, x: Tensor, updates: Tensor, *rest: Tensor) -> tuple[Gradient, ...]:
         *coordinates, _, dout = rest

@@ -22,14 +22,14 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array, Shape, Value
-from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.signatures import Signature, dims
 from sporax._src.core.state import state
 from sporax._src.ops.arrays.rows import Rows, mark_sparse
 from sporax._src.ops.base.comparison import logical_and, masked, select
 from sporax._src.ops.base.creation import positions
 from sporax._src.ops.base.faults import require_in_range
-from sporax._src.ops.base.indexing import TENSOR, GetItem, GetItemGrad, as_index, getitem
+from sporax._src.ops.base.indexing import TENSOR, GetItem, Patch, as_index, getitem
 from sporax._src.ops.base.keywords import either_spelling
 from sporax._src.ops.base.shape import reshape
 
@@ -104,6 +104,7 @@ class Gather(Primitive):
 
     batch_dims: int = 0
     tier = Tier.EITHER
+    reads_part = takes_half = True
 
     def __call__(self, input_params: Tensor, input_indices: Tensor, axis: int) -> Tensor:
         x = require_tensor(self, "input_params", input_params)
@@ -123,7 +124,10 @@ class Gather(Primitive):
         return batch == 0
 
     def bulk(self, x: Value, indices: Value, axis: int, batch: int) -> int:
-        return math.prod(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
+        return math.prod(self.infer(x, indices, axis, batch).shape)
+
+    def infer(self, x: Value, indices: Value, axis: int, batch: int) -> Value:
+        return Value(None, x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :], x.dtype)
 
     def kernel(self, x: Array, indices: Array, axis: int, batch: int) -> Array:
         if batch:
@@ -136,11 +140,11 @@ class Gather(Primitive):
         out = table[:axis] + picks[batch:] + table[axis + 1 :]
         return Signature((table, picks), (out,), reads_part=True)
 
-    def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
+    def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Any]:
         x, indices, axis, batch = inputs
         if batch:
             return NotImplemented
-        return (apply(GetItemGrad((slice(None),) * axis + (TENSOR,), x.shape), douts[0], indices),)
+        return (Patch((slice(None),) * axis + (TENSOR,), x.shape, douts[0], [indices]),)
 
 
 class GatherV2(Gather):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sporax._src.backend.arrays import NUMPY_LIMIT, namespace
+from sporax._src.backend.arrays import namespace
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     INTEGER,
@@ -141,8 +141,8 @@ class OneHot(Primitive):
         values = require_scalar(self, "on_value", on_value), require_scalar(self, "off_value", off_value)
         return apply(self, indices, *promote(self, *values), depth, as_axis(self, self.axis, indices.ndim + 1))
 
-    def suits_numpy(self, indices: Array, on: Array, off: Array, depth: int, axis: int) -> bool:
-        return indices.size * depth <= NUMPY_LIMIT
+    def bulk(self, indices: Value, on: Value, off: Value, depth: int, axis: int) -> int:
+        return math.prod(indices.shape) * depth
 
     def kernel(self, indices: Array, on: Array, off: Array, depth: int, axis: int) -> Array:
         xp = namespace(indices)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sporax._src.backend.arrays import NUMPY_LIMIT, namespace
+from sporax._src.backend.arrays import namespace
 from sporax._src.core.checks import (
     as_axis,
     as_ints,
@@ -47,13 +47,14 @@ class Tile(Primitive):
     """
 
     tier = Tier.EITHER
+    takes_half = True
 
     def __call__(self, input: Tensor, dims: ShapeLike) -> Tensor:
         extra = len(counts := as_ints(self, "dims", dims, at_least=0)) - require_tensor(self, "input", input).ndim
         return apply(self, reshape(input, (1,) * extra + input.shape) if extra > 0 else input, (1,) * -extra + counts)
 
-    def suits_numpy(self, x: Array, counts: tuple[int, ...]) -> bool:
-        return x.size * math.prod(counts) <= NUMPY_LIMIT
+    def bulk(self, x: Value, counts: tuple[int, ...]) -> int:
+        return math.prod(x.shape) * math.prod(counts)
 
     def kernel(self, x: Array, counts: tuple[int, ...]) -> Array:
         return namespace(x).tile(x, counts)

@@ -132,6 +132,7 @@ class Select(Primitive):
     """
 
     tier = Tier.EITHER
+    takes_half = True
     elementwise = True
 
     def __call__(self, condition: Tensor, input: TensorLike, other: TensorLike) -> Tensor:

@@ -9,9 +9,9 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
 
+from sporax._src.backend.arrays import namespace
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     name_of,
@@ -22,7 +22,7 @@ from sporax._src.core.errors import Uncapturable, cell_path, user_location
 from sporax._src.core.handle import Handle, as_tensor, read, wrap, write
 from sporax._src.core.ir import Array, Value
 from sporax._src.core.lengths import is_free
-from sporax._src.core.primitive import Primitive
+from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.scope import Scope
 from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.core.state import state
@@ -97,12 +97,13 @@ def _filled_in(error: Exception, offender: int, place: str | None = None) -> Exc
 class NoteFault(Primitive):
     """Set the status to `code`, unless it is set already, if any of `failed` is true."""
 
+    tier = Tier.EITHER
     differentiable = False
 
     def kernel(self, status: Array, failed: Array, numbers: Array, code: int) -> Array:
-        lowest = np.iinfo(np.int64).min
-        offender = jnp.where(failed, numbers.astype(np.int64), lowest).max(initial=lowest)
-        return jnp.where((status[0] == 0) & failed.any(), jnp.stack([code, offender]), status)
+        xp, lowest = namespace(status), np.iinfo(np.int64).min
+        offender = xp.where(failed, numbers.astype(np.int64), lowest).max(initial=lowest)
+        return xp.where((status[0] == 0) & failed.any(), xp.stack([code, offender]), status)
 
     def dimension_signature(self, status: Value, failed: Value, numbers: Value, code: int) -> Signature:
         return Signature(((None,), *broadcasting(failed, numbers).inputs), ((None,),))

@@ -31,7 +31,7 @@ __all__ = [
 class Identity(Primitive):
     """Return the same value as a new tensor."""
 
-    tier = Tier.DIRECT
+    tier = Tier.RENAME
     elementwise = True
 
     @overload
@@ -80,7 +80,7 @@ class Replace(Primitive):
     In MindSpore a variable's gradient is the sum over all its reads, and none flows into what was assigned.
     """
 
-    tier = Tier.DIRECT
+    tier = Tier.RENAME
 
     def kernel(self, old: Array, new: Array) -> Array:
         return new
@@ -137,7 +137,7 @@ class Cast(Primitive):
     """
 
     tier = Tier.EITHER
-    elementwise = True
+    elementwise = takes_half = True
 
     def __call__(self, input_x: TensorLike, dtype: DTypeLike) -> Tensor:
         dtype = dtypes.as_dtype(dtype)

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 
 from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral, namespace, on_host
+from sporax._src.backend.uses import size_of
+from sporax._src.backend.writes import PartialWrite, add_at
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     broadcast_shapes,
@@ -24,6 +26,8 @@ from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.promotion import convert
 from sporax._src.core.signatures import Signature, broadcasting
+from sporax._src.core.state import state
+from sporax._src.core.storage import Shared
 from sporax._src.core.typing import Index, TensorLike
 from sporax._src.core.views import view
 from sporax._src.ops.base.assignment import overwrite
@@ -43,15 +47,34 @@ def _index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
     return tuple([next(remaining) if item == TENSOR else item for item in pattern])
 
 
+def _hollow(shape: Shape) -> np.ndarray:
+    """Return an array of any shape that takes no memory."""
+    return np.ndarray(shape, bool, b"\0", strides=(0,) * len(shape))
+
+
 @dataclass(eq=False, repr=False)
 class GetItem(Primitive):
     """Return `x[index]` by NumPy's rules."""
 
     pattern: Pattern
     tier = Tier.EITHER
+    reads_part = takes_half = True
 
     def kernel(self, x: Array, *indices: Array) -> Array:
-        return x[_index(self.pattern, indices)]
+        part = x[_index(self.pattern, indices)]
+        # NumPy's view of a small part would keep the whole alive, and from being written in place.
+        return part.copy() if type(part) is np.ndarray and not indices and 2 * part.size < x.size else part
+
+    def bulk(self, x: Value, *indices: Value) -> int | None:
+        if size_of(x) <= NUMPY_LIMIT:
+            return None
+        at_each = _hollow(x.shape)[_index(self.pattern, [0] * len(indices))]
+        return at_each.size * max(map(size_of, indices), default=1)
+
+    def infer(self, x: Value, *indices: Value) -> Value | None:
+        if indices or not all(type(length) is int for length in x.shape):
+            return None
+        return Value(None, _hollow(x.shape)[self.pattern].shape, x.dtype)
 
     def dimension_signature(self, x: Value, *indices: Value) -> Signature | None:
         picks = broadcasting(*indices)
@@ -74,9 +97,29 @@ class GetItem(Primitive):
             out += [factor] * (item is None or isinstance(item, slice))
         return Signature((tuple(source), *picks.inputs), (tuple(out),), reads_part=True)
 
-    def vjp(self, x: Tensor, *rest: Tensor) -> Tensor:
+    def vjp(self, x: Tensor, *rest: Tensor) -> Patch:
         *indices, _, dout = rest
-        return apply(GetItemGrad(self.pattern, x.shape), dout, *indices)
+        return Patch(self.pattern, x.shape, dout, indices)
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A gradient that is zero but for a part, which a tape adds to a sum at the cost of that part."""
+
+    pattern: Pattern
+    shape: Shape
+    part: Tensor
+    indices: Sequence[Tensor]
+
+    def whole(self) -> Tensor:
+        """Return it as a tensor."""
+        return apply(GetItemGrad(self.pattern, self.shape), self.part, *self.indices)
+
+    def added_to(self, total: Tensor) -> Tensor:
+        """Return `total + whole()`. XLA fuses a few large parts into one pass, which is better than that."""
+        if total.__rows__ is not None or 8 * math.prod(self.part.shape) > math.prod(self.shape):
+            return total + self.whole()
+        return apply(AddItem(self.pattern), total, self.part, *self.indices)
 
 
 @dataclass(eq=False, repr=False)
@@ -87,14 +130,17 @@ class GetItemGrad(Primitive):
     shape: Shape
     tier = Tier.EITHER
 
-    def suits_numpy(self, part: Array, *indices: Array) -> bool:
-        return math.prod(self.shape) <= 16 * NUMPY_LIMIT
+    def bulk(self, part: Value, *indices: Value) -> int:
+        return math.prod(self.shape)
+
+    def infer(self, part: Value, *indices: Value) -> Value:
+        return Value(None, self.shape, part.dtype)
 
     def kernel(self, part: Array, *indices: Array) -> Array:
         index, whole = _index(self.pattern, indices), namespace(part).zeros(self.shape, part.dtype)
         if on_host(part):
             if indices:
-                np.add.at(whole, index, part)
+                add_at(whole, part, index)
             else:
                 whole[index] = part
             return whole
@@ -108,21 +154,38 @@ class GetItemGrad(Primitive):
 
 
 @dataclass(eq=False, repr=False)
-class SetItem(Primitive):
-    """Return a copy of `x` with `part` at an index."""
-
+class _ItemWrite(PartialWrite):
     pattern: Pattern
-    tier = Tier.EITHER
 
-    def kernel(self, x: Array, part: Array, *indices: Array) -> Array:
-        if not on_host(x):
-            return x.at[_index(self.pattern, indices)].set(part)
-        x = x.copy()
-        x[_index(self.pattern, indices)] = part
-        return x
+    def index(self, indices: Sequence[Array]) -> Pattern:
+        return _index(self.pattern, indices)
+
+
+class AddItem(_ItemWrite):
+    """Return `x` with `part` added at an index."""
+
+    adds = True
+
+    def infer(self, x: Value, *_: Value) -> Value:
+        return Value(None, x.shape, x.dtype)
 
     def vjp(self, x: Tensor, part: Tensor, *rest: Tensor) -> tuple[Gradient, ...]:
         *indices, _, dout = rest
+        return dout, lambda: apply(GetItem(self.pattern), dout, *indices)
+
+
+class SetItem(_ItemWrite):
+    """Return `x` with `part` at an index."""
+
+    takes_half = True
+
+    def infer(self, x: Value, part: Value, *indices: Value) -> Value | None:
+        place = GetItem(self.pattern).infer(x, *indices)
+        fits = place is not None and part.shape in ((), place.shape[len(place.shape) - len(part.shape) :])
+        return Value(None, x.shape, x.dtype) if fits else None
+
+    def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
+        indices, dout = inputs[2:], douts[0]
 
         def of_part() -> Tensor:
             taken = apply(GetItem(self.pattern), dout, *indices)
@@ -130,10 +193,11 @@ class SetItem(Primitive):
                 return taken
             # Where an index repeats, only the write that stayed has a gradient.
             writes = constant(np.arange(taken.size).reshape(taken.shape))
-            stayed = apply(self, zeros_like(x, dtype=dtypes.int64), writes, *indices)
+            stayed = apply(self, zeros_like(dout, dtype=dtypes.int64), writes, *indices)
             return masked(taken, apply(GetItem(self.pattern), stayed, *indices) == writes)
 
-        return lambda: apply(self, dout, convert(0, dout.dtype), *indices), of_part
+        dpart = of_part() if wanted[1] else None  # first, because the other may take the array of `dout`
+        return lambda: apply(self, dout, convert(0, dout.dtype), *indices), dpart
 
 
 def as_index(x: Tensor) -> Tensor:
@@ -228,6 +292,7 @@ class Indexed(NamedTuple):
 
     pattern: Pattern
     tensors: Sequence[Tensor] = ()
+    reads_part = True  # type: ignore[misc]
 
     def take(self, whole: Tensor) -> Tensor:
         return apply(GetItem(self.pattern), whole, *self.tensors)
@@ -268,6 +333,14 @@ def _masked_region(index: Any, shape: Shape) -> Tensor | None:
     return region & apply(SetItem(pattern), zeros(shape, dtypes.bool_), as_tensor(True))
 
 
+def _open_buffer(x: Tensor) -> np.ndarray | None:
+    """Return the NumPy array that `x` shares, if writing to that is all there is to do."""
+    storage = x.__storage__
+    if type(storage) is not Shared or x.__is_parameter__ or state.tapes or state.aliases is not None:
+        return None
+    return storage.buffer if storage.buffer is not None and storage.buffer.flags.writeable else None
+
+
 def setitem(x: Tensor, index: Index, value: TensorLike) -> None:
     """Do `x[index] = value`."""
     x = x if x.__master__ is None else x.__master__
@@ -279,5 +352,9 @@ def setitem(x: Tensor, index: Index, value: TensorLike) -> None:
         pattern, tensors = _parse(index, x.shape)
         while value.ndim > 1 and value.shape[0] == 1:
             value = value.reshape(value.shape[1:])
-        updated = apply(SetItem(pattern), x, value.reshape(()) if value.size == 1 else value, *tensors)
+        part = value.reshape(()) if value.size == 1 else value
+        if (buffer := _open_buffer(x)) is not None:
+            buffer[_index(pattern, [contents(item, "An index") for item in tensors])] = contents(part, "A write")
+            return
+        updated = apply(SetItem(pattern), x, part, *tensors)
     overwrite(x, updated, "subscript")

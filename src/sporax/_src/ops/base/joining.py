@@ -40,6 +40,12 @@ def _require_tensors(who: object, tensors: Any) -> list[Tensor]:
     return promote(who, *[require_tensor(who, "tensors", x) for x in tensors])
 
 
+def _with_length(x: Value, axis: int, length: int) -> Value:
+    shape = list(x.shape)
+    shape[axis] = length
+    return Value(None, tuple(shape), x.dtype)
+
+
 @dataclass(eq=False, repr=False)
 class Concat(Primitive):
     """Join tensors along an axis that they have, the first by default.
@@ -56,6 +62,7 @@ class Concat(Primitive):
 
     axis: int = 0
     tier = Tier.EITHER
+    takes_half = True
 
     def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
         tensors = _require_tensors(self, tensors)
@@ -68,6 +75,9 @@ class Concat(Primitive):
 
     def kernel(self, *arrays: Array) -> Array:
         return namespace(arrays[0]).concatenate(arrays, self.axis)
+
+    def infer(self, *inputs: Value) -> Value:
+        return _with_length(inputs[0], self.axis, sum(x.shape[self.axis] for x in inputs))
 
     def dimension_signature(self, *inputs: Value) -> Signature:
         rank = len(inputs[0].shape)
@@ -84,9 +94,13 @@ class Cut(Primitive):
 
     axis: int
     tier = Tier.EITHER
+    takes_half = True
 
     def kernel(self, x: Array, lengths: tuple[int, ...]) -> tuple[Array, ...]:
         return tuple(namespace(x).split(x, list(itertools.accumulate(lengths))[:-1], self.axis))
+
+    def infer(self, x: Value, lengths: tuple[int, ...]) -> tuple[Value, ...]:
+        return tuple([_with_length(x, self.axis, length) for length in lengths])
 
     def dimension_signature(self, x: Value, lengths: tuple[int, ...]) -> Signature:
         others = dims(len(x.shape), (self.axis % len(x.shape),))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral
 from sporax._src.backend.kernels import matmul as kernels
 from sporax._src.core.checks import (
     NUMBER,
@@ -48,6 +49,7 @@ class BatchMatMul(Primitive):
     transpose_a: bool = False
     transpose_b: bool = False
     tier = Tier.EITHER
+    takes_half = True
 
     def __post_init__(self) -> None:
         require_type(self, "transpose_a", self.transpose_a, bool)
@@ -73,12 +75,20 @@ class BatchMatMul(Primitive):
         if any(m != n and 1 not in (m, n) for m, n in zip(a[-3::-1], b[-3::-1], strict=False)):
             raise ValueError(f"{self.name} needs batch axes that broadcast together, but got shapes {a} and {b}.")
 
-    def bulk(self, a: Value, b: Value) -> int | None:
-        if a.dtype.kind != "f":
-            return None
-        # NumPy's BLAS is as fast as XLA, and does some hundred multiplications in the time of one pass over an element.
-        multiplications = int(self.dimension_signature(a, b).flops) // 2
-        return max(multiplications // 256, multiplications // max(a.shape[-2 if self.transpose_a else -1], 1))
+    def suits_numpy(self, a: Array, b: Array) -> bool:
+        return not is_integral(a) or max(a.size, b.size) <= NUMPY_LIMIT  # NumPy has only a plain loop for integers
+
+    def bulk(self, a: Value, b: Value) -> int:
+        # Some hundred multiplications take as long as one pass over an element.
+        size = math.prod(self.infer(a, b).shape)
+        return max(size, size * a.shape[-2 if self.transpose_a else -1] // 256)
+
+    def infer(self, a: Value, b: Value) -> Value:
+        left, right = a.shape, b.shape
+        stack = left[:-2] if left[:-2] == right[:-2] else np.broadcast_shapes(left[:-2], right[:-2])
+        return Value(
+            None, (*stack, left[-1 if self.transpose_a else -2], right[-2 if self.transpose_b else -1]), a.dtype
+        )
 
     def kernel(self, a: Array, b: Array) -> Array:
         return kernels.matmul(a, b, self.transpose_a, self.transpose_b)

@@ -67,6 +67,11 @@ class Reduction(Primitive):
         # Along any axis but the last, NumPy adds one by one, which loses too much over a long one.
         return x.size <= NUMPY_LIMIT or math.prod(x.shape[axis] for axis in axes) <= NUMPY_LIMIT
 
+    def reduced(self, x: Value, axes: tuple[int, ...]) -> Value:
+        """Return an empty output of the input's type."""
+        lengths = [1 if axis in axes else n for axis, n in enumerate(x.shape) if self.keep_dims or axis not in axes]
+        return Value(None, tuple(lengths), x.dtype)
+
     def restored(self, reduced: Tensor, shape: Shape, axes: tuple[int, ...]) -> Tensor:
         """Return an output, or its gradient, with the reduced axes back at length one."""
         return reduced if self.keep_dims else reshape(reduced, [1 if i in axes else n for i, n in enumerate(shape)])
@@ -103,6 +108,9 @@ class ReduceSum(Reduction):
     def kernel(self, x: Array, axes: tuple[int, ...]) -> Array:
         return kernels.total(widened(x), axes, self.keep_dims).astype(x.dtype)
 
+    def infer(self, x: Value, axes: tuple[int, ...]) -> Value:
+        return self.reduced(x, axes)
+
     def vjp(self, x: Tensor, axes: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         return broadcast_to(self.restored(dout, x.shape, axes), x.shape)
 
@@ -130,6 +138,9 @@ class ReduceMean(Reduction):
     def kernel(self, x: Array, axes: tuple[int, ...]) -> Array:
         total = kernels.total(x.astype(np.float64) if is_integral(x) else widened(x), axes, self.keep_dims)
         return quotient(total, math.prod(x.shape[axis] for axis in axes)).astype(x.dtype)
+
+    def infer(self, x: Value, axes: tuple[int, ...]) -> Value:
+        return self.reduced(x, axes)
 
     def vjp(self, x: Tensor, axes: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         share = dout * (1 / max(1, math.prod(x.shape[axis] for axis in axes)))

@@ -51,6 +51,7 @@ class Reshape(Primitive):
     """
 
     tier = Tier.EITHER
+    takes_half = True
 
     def __call__(self, input: Tensor, shape: ShapeLike) -> Tensor:
         size = require_tensor(self, "input", input).size
@@ -63,6 +64,9 @@ class Reshape(Primitive):
 
     def _reshaped(self, x: Tensor, shape: Shape) -> Tensor:
         return view(x, _Reshaped(shape), apply(self, x, shape))
+
+    def bulk(self, x: Value, shape: Shape) -> int:
+        return 0
 
     def kernel(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
@@ -152,6 +156,7 @@ class Transpose(Primitive):
     """
 
     tier = Tier.EITHER
+    takes_half = True
 
     @also_named(dims="input_perm")
     def __call__(self, input: Tensor, input_perm: Sequence[int] | Tensor) -> Tensor:
@@ -160,6 +165,9 @@ class Transpose(Primitive):
         if sorted(order) != list(range(rank)):
             raise ValueError(f"Transpose needs each axis of shape {input.shape} once, but got {input_perm}.")
         return view(input, _Permuted(order), apply(self, input, order))
+
+    def bulk(self, x: Value, order: tuple[int, ...]) -> int:
+        return 0
 
     def kernel(self, x: Array, order: tuple[int, ...]) -> Array:
         return x.transpose(order)
@@ -194,6 +202,7 @@ class BroadcastTo(Primitive):
 
     shape: Sequence[int]
     tier = Tier.EITHER
+    takes_half = True
 
     def __call__(self, input: Tensor) -> Tensor:
         wanted = as_ints(self, "shape", self.shape, at_least=-1)
@@ -207,6 +216,9 @@ class BroadcastTo(Primitive):
             raise ValueError(f"BroadcastTo cannot stretch shape {input.shape} to {wanted}.")
         stretched = apply(self if shape == self.shape else BroadcastTo(shape), input)
         return view(input, _Reshaped(shape), stretched) if math.prod(shape) == math.prod(input.shape) else stretched
+
+    def bulk(self, x: Value) -> int:
+        return math.prod(self.shape)
 
     def kernel(self, x: Array) -> Array:
         return namespace(x).broadcast_to(x, self.shape)

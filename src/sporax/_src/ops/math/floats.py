@@ -103,6 +103,7 @@ class NextAfter(Binary):
     """Return the neighbour of `x` in the direction of `y`."""
 
     kinds = FLOAT
+    takes_half = True
 
     def compute(self, xp: ModuleType, x: Array, y: Array) -> Array:
         return xp.nextafter(x, y)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, ClassVar
 import jax
 import numpy as np
 
-from sporax._src.backend.arrays import namespace, widened
+from sporax._src.backend.arrays import namespace, on_host, widened
+from sporax._src.backend.kernels import fused
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     FLOAT,
@@ -47,6 +48,9 @@ __all__ = [
 ]  # fmt: skip
 
 
+_FEW = 1 << 13
+
+
 class Activation(Unary):
     """A function of each element. `pull(xp, x, out, dout)` gives the gradient; both work in at least float32."""
 
@@ -54,7 +58,22 @@ class Activation(Unary):
     pull: Callable[..., Array]
 
     def kernel(self, x: Array) -> Array:
-        return self.compute(namespace(x), widened(x)).astype(x.dtype)
+        if self.is_native(x):
+            return fused.activate(x, self.definition, None)
+        return self.plain(x)
+
+    def plain(self, x: Array) -> Array:
+        """The kernel, in the array's own library."""
+        return self.compute(namespace(x), widened(x)).astype(x.dtype, copy=False)
+
+    def is_native(self, x: Array) -> bool:
+        """Tell whether a native kernel could be faster than NumPy. XLA does better by fusing."""
+        return x.size > _FEW and on_host(x) and type(self) in FUSABLE
+
+    @property
+    def definition(self) -> fused.Activation:
+        """One of `FUSABLE`, as kernels take it."""
+        return fused.Activation(FUSABLE[type(self)], self.plain, lambda x, dout: self.pull(namespace(x), x, x, dout))
 
     def infer(self, x: Value) -> Value:
         return Value(None, x.shape, x.dtype)
@@ -78,7 +97,9 @@ class ActivationGrad(Primitive):
         return ActivationGrad, self.forward.key
 
     def kernel(self, x: Array, out: Array, dout: Array) -> Array:
-        return self.forward.pull(namespace(x), widened(x), widened(out), widened(dout)).astype(x.dtype)
+        if self.forward.is_native(x):
+            return fused.activate(x, self.forward.definition, dout)
+        return self.forward.pull(namespace(x), widened(x), widened(out), widened(dout)).astype(x.dtype, copy=False)
 
     def infer(self, x: Value, out: Value, dout: Value) -> Value:
         return Value(None, x.shape, x.dtype)
@@ -205,6 +226,9 @@ class ExactGeLU(GeLU):
 
     def pull(self, xp: ModuleType, x: Array, out: Array, dout: Array) -> Array:
         return dout * (self._gate(xp, x) + x * xp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+
+
+FUSABLE = {kind: kind.name for kind in (ReLU, ReLU6, SiLU, ExactGeLU, GeLU)}  # by their names in `fused.ACTIVATIONS`
 
 
 def _elu(xp: ModuleType, x: Array, alpha: float) -> Array:

@@ -49,6 +49,7 @@ class Attention(Primitive):
     keep_prob: float = 1.0
     also: Literal["weights", "statistics"] | None = None
     tier = Tier.EITHER
+    takes_half = True
 
     @property
     def weighing(self) -> kernels.Weighing:
@@ -88,6 +89,7 @@ class AttentionGrad(Primitive):
     forward: Attention
     of_scores: bool
     tier = Tier.EITHER
+    takes_half = True
 
     @property
     def key(self) -> Any:

@@ -19,7 +19,7 @@ from sporax._src.core.checks import (
 )
 from sporax._src.core.dispatch import apply
 from sporax._src.core.ir import Array, Shape, Value
-from sporax._src.core.primitive import Gradient, Primitive
+from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.core.signatures import Dims, Signature
 from sporax._src.core.typing import Ints, ShapeLike
 from sporax._src.ops.base.layout import (
@@ -63,8 +63,13 @@ def _signature(op: ChannelOperator, out: Value, weight: Value, geometry: Geometr
 class ConvolutionForward(ChannelOperator):
     """The base of the operators that convolve."""
 
+    tier = Tier.EITHER
+
     def compute(self, x: Array, weight: Array, geometry: Geometry) -> Array:
         return kernels.convolve(x, weight, geometry)
+
+    def bulk(self, x: Value, weight: Value, geometry: Geometry) -> int:
+        return math.prod(x.shape) * max(math.prod(weight.shape) // weight.shape[1] // 64, 1) if weight.shape[1] else 0
 
     def infer(self, x: Value, weight: Value, geometry: Geometry) -> Value:
         batch, _, size = self.parts(x.shape)
@@ -82,6 +87,8 @@ class ConvolutionForward(ChannelOperator):
 
 class ConvolutionBackward(ChannelOperator):
     """The base of the operators that give a convolution's gradient for its input."""
+
+    tier = Tier.EITHER
 
     def compute(self, dout: Array, weight: Array, size: Shape, geometry: Geometry) -> Array:
         x_shape = (dout.shape[0], *size, weight.shape[1] * geometry.groups)
@@ -123,6 +130,7 @@ class ConvolutionWeightGrad(ChannelOperator):
     data_format: str
     images = 2
     returns_image = False
+    tier = Tier.EITHER
 
     def compute(self, x: Array, dout: Array, weight_shape: Shape, geometry: Geometry) -> Array:
         return kernels.weight_gradient(x, dout, weight_shape, geometry)

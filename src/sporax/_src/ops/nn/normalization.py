@@ -70,6 +70,7 @@ class BatchNorm(ChannelOperator):
     epsilon: float = 1e-5
     momentum: float = 0.1
     data_format: str = "NCHW"
+    tier = Tier.EITHER
 
     def __post_init__(self) -> None:
         require_type(self, "is_training", self.is_training, bool)
@@ -119,6 +120,7 @@ class BatchNormGrad(ChannelOperator):
     epsilon: float
     data_format: str
     images = 2
+    tier = Tier.EITHER
 
     def compute(self, x: Array, dout: Array, gamma: Array, mean: Array, variance: Array) -> tuple[Array, ...]:
         return kernels.batch_norm_gradient(x, gamma, mean, variance, dout, self.epsilon)
@@ -161,6 +163,7 @@ class LayerNorm(Primitive):
     begin_params_axis: int = 1
     epsilon: float = 1e-7
     tier = Tier.EITHER
+    takes_half = True
 
     def __post_init__(self) -> None:
         require_int(self, "begin_norm_axis", self.begin_norm_axis)
@@ -208,6 +211,7 @@ class LayerNormGrad(Primitive):
 
     epsilon: float
     tier = Tier.EITHER
+    takes_half = True
 
     def kernel(self, x: Array, dout: Array, gamma: Array, mean: Array, variance: Array) -> tuple[Array, ...]:
         rows = functools.partial(_rows, axis=x.ndim - gamma.ndim)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import jax.numpy as jnp
 import numpy as np
 
-from sporax._src.backend.arrays import is_integral, quotient, widened
+from sporax._src.backend.arrays import is_integral, namespace, quotient, widened
 from sporax._src.backend.kernels import pooling as kernels
 from sporax._src.backend.kernels.geometry import Geometry, Window
 from sporax._src.core import dtypes
@@ -29,7 +29,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant
 from sporax._src.core.ir import Array, Shape, Value
-from sporax._src.core.primitive import Primitive
+from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.signatures import Signature
 from sporax._src.core.typing import DTypeLike, Ints
 from sporax._src.ops.base.comparison import masked, select
@@ -80,6 +80,7 @@ class MaxPooling(ChannelOperator):
 
     data_format: str
     name = "MaxPool"
+    tier = Tier.EITHER
 
     def compute(self, x: Array, window: Window) -> Array:
         return kernels.max_pool(x, window)
@@ -100,6 +101,7 @@ class MaxPoolGrad(ChannelOperator):
 
     data_format: str
     images = 3
+    tier = Tier.EITHER
 
     def compute(self, x: Array, out: Array, dout: Array, window: Window) -> Array:
         return kernels.max_pool_gradient(x, out, dout, window)
@@ -117,7 +119,7 @@ def _divided(sums: Array, size: Shape, window: Window, divisor: Divisor) -> Arra
             covered = np.minimum(starts + window.size[axis], size[axis] + after) - np.maximum(starts, -before)
             counts = counts[..., None] * np.maximum(covered, 1)
         counts = counts.flat[0] if counts.min() == counts.max() else counts[..., None]
-    return quotient(sums, jnp.asarray(counts, sums.dtype))
+    return quotient(sums, namespace(sums).asarray(counts, sums.dtype))
 
 
 @dataclass(eq=False, repr=False)
@@ -126,6 +128,7 @@ class AvgPooling(ChannelOperator):
 
     data_format: str
     name = "AvgPool"
+    tier = Tier.EITHER
 
     def compute(self, x: Array, window: Window, divisor: Divisor) -> Array:
         sums = kernels.sum_pool(widened(x), window)
@@ -146,6 +149,7 @@ class AvgPoolGrad(ChannelOperator):
     """Share each window's gradient among its positions on an input of spatial shape `size`."""
 
     data_format: str
+    tier = Tier.EITHER
 
     def compute(self, dout: Array, size: Shape, window: Window, divisor: Divisor) -> Array:
         shares, x_shape = _divided(widened(dout), size, window, divisor), (dout.shape[0], *size, dout.shape[-1])

@@ -24,7 +24,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor
 from sporax._src.core.ir import Array, Shape, Value
-from sporax._src.core.primitive import Gradient, Primitive
+from sporax._src.core.primitive import Gradient, Primitive, Tier
 from sporax._src.ops.arrays.gather import gather
 from sporax._src.ops.base.comparison import masked, select
 from sporax._src.ops.base.creation import positions, zeros, zeros_like
@@ -47,6 +47,8 @@ GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 class LSTMScan(Primitive):
     """Every step's hidden state, cell state and gates, from the (steps, batch, 4 * hidden) projected inputs."""
 
+    tier = Tier.EITHER
+
     def kernel(self, projected: Array, h0: Array, c0: Array, w_hh: Array) -> tuple[Array, ...]:
         return kernels.lstm(projected, h0, c0, w_hh)
 
@@ -64,6 +66,8 @@ class LSTMScan(Primitive):
 class LSTMScanGrad(Primitive):
     """The gradients of `LSTMScan`'s states for its four inputs."""
 
+    tier = Tier.EITHER
+
     def kernel(self, *arrays: Array) -> tuple[Array, ...]:
         return kernels.lstm_gradient(*arrays)
 
@@ -75,6 +79,8 @@ class LSTMScanGrad(Primitive):
 
 class GRUScan(Primitive):
     """Every step's hidden state, and side by side its reset, update and new gates and the new one's recurrent part."""
+
+    tier = Tier.EITHER
 
     def kernel(self, projected: Array, h0: Array, w_hh: Array, b_hh: Array) -> tuple[Array, ...]:
         return kernels.gru(projected, h0, w_hh, b_hh)
@@ -88,6 +94,8 @@ class GRUScan(Primitive):
 
 class GRUScanGrad(Primitive):
     """The gradients of `GRUScan`'s states for its four inputs."""
+
+    tier = Tier.EITHER
 
     def kernel(self, *arrays: Array) -> tuple[Array, ...]:
         return kernels.gru_gradient(*arrays)

@@ -57,6 +57,7 @@ class Softmax(Primitive):
 
     axis: Ints = -1
     tier = Tier.EITHER
+    takes_half = True
 
     def __post_init__(self) -> None:
         if not as_ints(self, "axis", self.axis):
@@ -69,7 +70,7 @@ class Softmax(Primitive):
 
     def kernel(self, x: Array, axes: tuple[int, ...]) -> Array:
         powers = namespace(x).exp(_shifted(x, axes))
-        return (powers / powers.sum(axes, keepdims=True)).astype(x.dtype)
+        return (powers / powers.sum(axes, keepdims=True)).astype(x.dtype, copy=False)
 
     def infer(self, x: Value, axes: tuple[int, ...]) -> Value:
         return Value(None, x.shape, x.dtype)
@@ -87,7 +88,7 @@ class LogSoftmax(Softmax):
 
     def kernel(self, x: Array, axes: tuple[int, ...]) -> Array:
         xp, shifted = namespace(x), _shifted(x, axes)
-        return (shifted - xp.log(xp.exp(shifted).sum(axes, keepdims=True))).astype(x.dtype)
+        return (shifted - xp.log(xp.exp(shifted).sum(axes, keepdims=True))).astype(x.dtype, copy=False)
 
     def vjp(self, x: Tensor, axes: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         return dout - exp(out) * ReduceSum(True)(dout, axes)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, ShapeDtypeStruct
+from jax import Array
 
+from sporax._src.backend.arrays import namespace
+from sporax._src.backend.cpu.native.direct import Result
 from sporax._src.backend.cpu.native.library import accepts, call, floats, is_loaded
 from sporax._src.backend.kernels.updates import OPERATIONS, Formula
 
@@ -25,12 +27,12 @@ def _first_in_order(x: Array, count: int, descending: bool) -> Array:
     kind = np.float32 if jnp.issubdtype(x.dtype, jnp.floating) else np.int32
     if not (x.size and count and x.shape[-1] < 2**31 and np.can_cast(x.dtype, kind) and is_loaded()):
         return NotImplemented
-    return call("order", [x.astype(kind)], [ShapeDtypeStruct((*x.shape[:-1], count), np.int32)], [descending])[0]
+    return call("order", [x.astype(kind)], [Result((*x.shape[:-1], count), np.int32)], [descending])[0]
 
 
 def order(x: Array, axis: int, descending: bool) -> Array:
-    indices = _first_in_order(jnp.moveaxis(x, axis, -1), x.shape[axis], descending)
-    return indices if indices is NotImplemented else jnp.moveaxis(indices, -1, axis)
+    indices = _first_in_order(namespace(x).moveaxis(x, axis, -1), x.shape[axis], descending)
+    return indices if indices is NotImplemented else namespace(x).moveaxis(indices, -1, axis)
 
 
 def largest(x: Array, count: int) -> Array:

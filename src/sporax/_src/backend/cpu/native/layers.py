@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from sporax._src.backend.arrays import widened
+from sporax._src.backend.arrays import namespace, widened
 from sporax._src.backend.cpu.native.library import accepts, call, floats
 from sporax._src.backend.cpu.native.products import window_of
 from sporax._src.backend.kernels import recurrent
@@ -22,7 +22,9 @@ def _pool(kernel: str, inputs: Sequence[Array], shape: Shape, window: Window) ->
     wide = list(map(widened, inputs))
     if len(window.size) > 3 or 0 in shape or not accepts(*wide):
         return NotImplemented
-    return call(kernel, wide, floats(shape), window_of(window.size, window.geometry))[0].astype(inputs[0].dtype)
+    return call(kernel, wide, floats(shape), window_of(window.size, window.geometry))[0].astype(
+        inputs[0].dtype, copy=False
+    )
 
 
 def _pooled_shape(x: Array, window: Window) -> Shape:
@@ -43,6 +45,16 @@ def sum_pool(x: Array, window: Window) -> Array:
 
 def sum_pool_gradient(dout: Array, x_shape: Shape, window: Window) -> Array:
     return _pool("sum_pool_gradient", [dout], x_shape, window)
+
+
+def activate(x: np.ndarray, activation: Activation, dout: np.ndarray | None) -> Array:
+    """Works in the order in which `x` lies in memory, and keeps that order."""
+    if not activation.name or not accepts(x, dout) or (dout is not None and dout.shape != x.shape):
+        return NotImplemented
+    order = np.argsort([-stride for stride in x.strides], kind="stable")
+    inputs = [x.transpose(order), None if dout is None else dout.transpose(order)]
+    (out,) = call("activation", inputs, floats(x.transpose(order).shape), [ACTIVATIONS.index(activation.name)])
+    return out.transpose(np.argsort(order))
 
 
 def batch_norm_then(
@@ -159,14 +171,15 @@ class _Attention:
 
     @staticmethod
     def _whole_rows(mask: Array, keys: int) -> Array:
-        return jnp.broadcast_to(mask, (*(1, 1, 1, 1, *mask.shape)[-4:-1], keys))
+        return namespace(mask).broadcast_to(mask, (*(1, 1, 1, 1, *mask.shape)[-4:-1], keys))
 
 
 def attention(query: Array, key: Array, value: Array, masks: Masks, how: Weighing) -> Array:
     if not (given := _Attention(query, key, value, masks, how)).is_accepted:
         return NotImplemented
     outputs = floats((*given.inputs[0].shape[:3], value.shape[3]))
-    return call("attention", given.inputs, outputs, given.integers, given.reals)[0].swapaxes(1, 2).astype(query.dtype)
+    (out,) = call("attention", given.inputs, outputs, given.integers, given.reals)
+    return out.swapaxes(1, 2).astype(query.dtype, copy=False)
 
 
 def attention_gradient(
@@ -177,5 +190,7 @@ def attention_gradient(
     outputs = floats(*[x.shape for x in given.inputs[:3]], (*query.shape[:3], key.shape[2]) if of_scores else None)
     inputs = [*given.inputs, widened(dout).swapaxes(1, 2)]
     dquery, dkey, dvalue, dscores = call("attention_gradient", inputs, outputs, given.integers, given.reals)
-    gradients = tuple([x.astype(query.dtype) for x in (dquery.swapaxes(1, 2), given.keys(dkey), given.keys(dvalue))])
+    gradients = tuple(
+        [x.astype(query.dtype, copy=False) for x in (dquery.swapaxes(1, 2), given.keys(dkey), given.keys(dvalue))]
+    )
     return (*gradients, dscores) if of_scores else gradients

@@ -1,4 +1,4 @@
-"""Loading the native library, and calling its kernels from a program that JAX is tracing."""
+"""Loading the native library, and calling its kernels on NumPy arrays or from a program that JAX is tracing."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jax import Array, ShapeDtypeStruct
+from jax import ShapeDtypeStruct
 
-from sporax._src.backend.cpu.native import building
+from sporax._src.backend.arrays import on_host
+from sporax._src.backend.cpu.native import building, direct
+from sporax._src.backend.cpu.native.direct import ABSENT, UNWANTED, Result
 from sporax._src.backend.devices import platform
 from sporax._src.backend.disk_cache import prepared_folder
-from sporax._src.core.ir import Shape
+from sporax._src.core.ir import Array, Shape
 
 _HERE = Path(__file__).parent
-_ABSENT = np.zeros((0, 0, 0, 0), np.float32)
+_FLOAT32 = np.dtype(np.float32)
 
 
 def _find_or_build() -> Path:
@@ -37,6 +39,11 @@ def _find_or_build() -> Path:
     return building.build(folder, instruction_set, flags)
 
 
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(_find_or_build()))
+
+
 def is_loaded() -> bool:
     """Tell whether work goes to a CPU, and the library could be loaded for it."""
     return platform() == "cpu" and _load()
@@ -46,8 +53,7 @@ def is_loaded() -> bool:
 def _load() -> bool:
     """Load the library, building it if need be, and tell whether that worked. A failure is reported once."""
     try:
-        path = _find_or_build()
-        jax.ffi.register_ffi_target("sporax", jax.ffi.pycapsule(ctypes.CDLL(str(path)).sporax_kernel), platform="cpu")
+        jax.ffi.register_ffi_target("sporax", jax.ffi.pycapsule(_library().sporax_kernel), platform="cpu")
     except (building.BuildError, OSError, jax.errors.JaxRuntimeError) as error:
         print(f"Sporax: running on plain XLA, without its faster CPU kernels: {error}", file=sys.stderr)
         return False
@@ -56,23 +62,25 @@ def _load() -> bool:
 
 def accepts(*arrays: Array | ShapeDtypeStruct | None) -> bool:
     """Tell whether kernels can take these: float32 that is not empty, or None for an argument that is left out."""
-    return all(x is None or (x.dtype == np.float32 and x.size > 0) for x in arrays) and is_loaded()
+    return all([x is None or (x.dtype == _FLOAT32 and x.size > 0) for x in arrays]) and is_loaded()  # noqa: C419
 
 
-def floats(*shapes: Shape | None) -> list[ShapeDtypeStruct]:
+def floats(*shapes: Shape | None) -> list[Result]:
     """Describe float32 results. None stands for one that is not wanted."""
-    return [ShapeDtypeStruct(_ABSENT.shape if shape is None else shape, np.float32) for shape in shapes]
+    return [UNWANTED if shape is None else Result(shape) for shape in shapes]
 
 
 def call(
     kernel: str,
     inputs: Sequence[Array | None],
-    outputs: Sequence[ShapeDtypeStruct],
+    outputs: Sequence[Result],
     integers: Sequence[int] = (),
     reals: Sequence[float] = (),
     overwrites: dict[int, int] | None = None,
 ) -> Sequence[Array]:
     """Run a kernel, which takes each kind of argument in this order. `overwrites` maps inputs to outputs."""
-    function = jax.ffi.ffi_call("sporax", outputs, input_output_aliases=overwrites)
-    arrays = [_ABSENT if x is None else x for x in inputs]
+    if on_host(inputs[1] if inputs[0] is None else inputs[0]):
+        return direct.call(_library(), kernel, inputs, outputs, integers, reals)
+    function = jax.ffi.ffi_call("sporax", [ShapeDtypeStruct(*x) for x in outputs], input_output_aliases=overwrites)
+    arrays = [ABSENT if x is None else x for x in inputs]
     return function(*arrays, kernel=kernel, integers=np.array(integers, np.int64), reals=np.array(reals, np.float64))

@@ -27,7 +27,7 @@ def _with_epilogue(
 
 
 def _first(results: tuple[Array, ...], like: Array) -> Array:
-    return results if results is NotImplemented else results[0].astype(like.dtype)
+    return results if results is NotImplemented else results[0].astype(like.dtype, copy=False)
 
 
 def matmul_then(a: Array, b: Array, transpose_a: bool, transpose_b: bool, epilogue: Epilogue) -> tuple[Array, ...]:
@@ -35,15 +35,30 @@ def matmul_then(a: Array, b: Array, transpose_a: bool, transpose_b: bool, epilog
     if not (accepts(widened(a)) and b.size and (is_half(b) or accepts(b))):
         return NotImplemented
     rows, depth = a.shape[-2:][:: -1 if transpose_a else 1]
-    columns, batch = b.shape[-2 if transpose_b else -1], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    columns, batch = b.shape[-2 if transpose_b else -1], a.shape[:-2]
+    if batch != b.shape[:-2]:
+        batch = np.broadcast_shapes(batch, b.shape[:-2])
     if math.prod(batch) > 64 and rows * depth * columns < _LEAST_MULTIPLICATIONS:
         return NotImplemented
-    operands = [x.reshape((1,) * (len(batch) + 2 - x.ndim) + x.shape) for x in (widened(a), b)]
+    operands = [widened(a), b]
+    if a.ndim != b.ndim:
+        operands = [x.reshape((1,) * (len(batch) + 2 - x.ndim) + x.shape) for x in operands]
     return _with_epilogue("matmul", operands, (*batch, rows, columns), (transpose_a, transpose_b), epilogue)
 
 
 def matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     return _first(matmul_then(a, b, transpose_a, transpose_b, _NOTHING), a)
+
+
+def matmul_of_arrays(a: np.ndarray, b: np.ndarray, transpose_a: bool, transpose_b: bool) -> Array:
+    """Reads a transposed matrix where it lies. Small products are NumPy's, whose call costs less."""
+    if b.size < _LEAST_MULTIPLICATIONS * 8 // max(a.shape[-1 if transpose_a else -2], 1):
+        return NotImplemented
+    if not a.flags.c_contiguous and a.mT.flags.c_contiguous:
+        a, transpose_a = a.mT, not transpose_a
+    if not b.flags.c_contiguous and b.mT.flags.c_contiguous:
+        b, transpose_b = b.mT, not transpose_b
+    return matmul(a, b, transpose_a, transpose_b)
 
 
 def method_for(x_shape: Shape, weight_shape: Shape, geometry: Geometry) -> str:

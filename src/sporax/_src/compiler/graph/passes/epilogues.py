@@ -17,13 +17,10 @@ from sporax._src.ops.base.arithmetic import Add, Mul, Sub
 from sporax._src.ops.base.layout import is_channels_last
 from sporax._src.ops.base.matmul import BatchMatMul
 from sporax._src.ops.base.shape import Reshape
-from sporax._src.ops.nn import activation
-from sporax._src.ops.nn.activation import Activation, ActivationGrad, ReLU
+from sporax._src.ops.nn.activation import FUSABLE, Activation, ActivationGrad, ReLU
 from sporax._src.ops.nn.convolution import ConvolutionBackward, ConvolutionForward
 from sporax._src.ops.nn.dense import BiasAdd
 from sporax._src.ops.nn.normalization import BatchNorm, BatchNormGrad
-
-_ACTIVATIONS = {getattr(activation, name): name for name in fused.ACTIVATIONS if name}
 
 
 def with_epilogues(graph: Graph) -> Graph:
@@ -32,7 +29,7 @@ def with_epilogues(graph: Graph) -> Graph:
 
 
 def _is_fusable_gradient(rewriter: Rewriter, node: Any) -> bool:
-    return type(node.op) is ActivationGrad and type(node.op.forward) in _ACTIVATIONS
+    return type(node.op) is ActivationGrad and type(node.op.forward) in FUSABLE
 
 
 def _read_less(rewriter: Rewriter, node: Any) -> None:
@@ -42,9 +39,7 @@ def _read_less(rewriter: Rewriter, node: Any) -> None:
 
 
 def _definition(op: Activation | None) -> fused.Activation:
-    if op is None:
-        return fused.Activation()
-    return fused.Activation(_ACTIVATIONS[type(op)], op.kernel, lambda x, dout: op.pull(jnp, x, x, dout))
+    return fused.Activation() if op is None else op.definition
 
 
 class _Fused(Primitive):
@@ -150,7 +145,7 @@ class _Epilogues(Rewriter):
         return scaling is not None and all(y.shape != x.shape or not self.maker(y) for y in scaling.operands)
 
     def activation_of(self, x: Value) -> Any:
-        return next((node for node in self.users[x] if type(node.op) in _ACTIVATIONS and node not in self.taken), None)
+        return next((node for node in self.users[x] if type(node.op) in FUSABLE and node not in self.taken), None)
 
 
 def _is_fusable(rewriter: Rewriter, node: Node) -> bool:

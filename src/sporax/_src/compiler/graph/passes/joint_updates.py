@@ -10,7 +10,7 @@ from typing import Any
 from sporax._src.backend.kernels import updates
 from sporax._src.core import dtypes
 from sporax._src.core.ir import Array, Graph, Node, Value
-from sporax._src.core.primitive import Primitive
+from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.ops.base.arithmetic import Add, Div, Maximum, Minimum, Mul, Neg, RealDiv, Sub
 from sporax._src.ops.base.elementary import Rsqrt, Sqrt, Square
 
@@ -22,6 +22,8 @@ _OPERATIONS = {
 
 class UpdateState(Primitive):
     """Takes formulas, the status, and the arrays that the formulas read and replace."""
+
+    tier = Tier.EITHER
 
     def kernel(self, formulas: Any, status: Array | None, *arrays: Array) -> tuple[Array, ...]:
         return tuple(updates.update(arrays, status, formulas))

@@ -19,4 +19,20 @@ void Epilogue::apply(float* result, const Index* offsets, Index rows, Range chan
   });
 }
 
+// An activation of `x` or, with `dout`, its gradient there.
+SPORAX_KERNEL(activation) {
+  const Array input = call.input();
+  const float *x = input.floats(), *dout = call.input().floats();
+  float* result = call.output().floats();
+  with_activation(call.integer(), [&](auto function) {
+    call.threads.split(input.size(), 2, [&](Range some) {
+      for_vectors(some.count, [&](Index first, auto count) {
+        const Index at = some.first + first;
+        const Vec y = load(x + at, count);
+        store(result + at, dout ? function.gradient(y, load(dout + at, count)) : function(y), count);
+      });
+    });
+  });
+}
+
 }  // namespace sporax

@@ -1,10 +1,11 @@
-// What a kernel is given: arrays, numbers and threads. Only entry.cc knows that they come from XLA.
+// What a kernel is given: arrays, numbers and threads. Only the two entries know where they come from.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <new>
+#include <string_view>
 #include <vector>
 
 namespace sporax {
@@ -100,6 +101,7 @@ struct Call {
 
 using Kernel = void (*)(Call&);
 bool register_kernel(const char* name, Kernel kernel) noexcept;
+Kernel kernel_named(std::string_view name);
 
 #define SPORAX_KERNEL(name)                                             \
   void name##_kernel(Call& call);                                       \
