@@ -29,12 +29,16 @@ HERE = Path(__file__).resolve().parent
 FRAMEWORKS = {
     "sporax": "Sporax",
     "sporax-warm": "Sporax, warm cache",
+    "sporax-graph": "Sporax, graph mode",
     "mindspore": "MindSpore",
     "torch": "PyTorch",
     "torch-compile": "torch.compile",
     "onnxruntime": "onnxruntime",
 }
-REQUIREMENTS = {"mindspore": ["mindspore==2.10.0", "numpy<2"], "torch": ["torch==2.13.0", "numpy"]}
+REQUIREMENTS = {
+    "mindspore": ["mindspore==2.10.0", "numpy<2"],
+    "torch": ["torch==2.13.0", "numpy", "transformers==4.57.1"],
+}
 LOSS_TOLERANCE = 1e-3
 # After a step, a framework's threads spin for a while before they sleep.
 SETTLE_SECONDS = 0.2
@@ -75,7 +79,8 @@ def peer_python(peer: str) -> str:
 
 def command(framework: str, options: argparse.Namespace) -> list[str]:
     task = ["--infer"] if options.infer else []
-    script = [str(HERE / "train_mindspore.py"), *task, "--mode", "onnx" if framework == "onnxruntime" else options.mode]
+    mode = {"onnxruntime": "onnx", "sporax-graph": "graph"}.get(framework, options.mode)
+    script = [str(HERE / "train_mindspore.py"), *task, "--mode", mode]
     if framework.startswith(("sporax", "onnx")):
         return [sys.executable, "-m", "sporax", "run", *script]
     if framework == "mindspore":

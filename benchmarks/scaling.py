@@ -1,4 +1,4 @@
-"""Look for cliffs in Sporax: ten times the layers, ten times the batch, and memory over 2,000 steps."""
+"""Look for cliffs in Sporax: ten times the layers, ten times the batch, and memory over 3,000 steps."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ import numpy as np
 import worker
 from workloads import CLASSES, MOMENTUM, VOCABULARY, WIDTH
 
-STEPS = 2000
+STEPS = 3000
 
 
 def training_step(family, layers, batch):

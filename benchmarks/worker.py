@@ -38,7 +38,7 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _reply(**fields: object) -> None:
+def reply(**fields: object) -> None:
     print(REPLY + json.dumps(fields), flush=True)
 
 
@@ -46,12 +46,12 @@ def run(step: Callable[[], float], serve: bool) -> None:
     """Drive `step`, which trains on one batch, waits until the weights are updated and returns the loss."""
     losses = [step()]
     if serve:
-        _reply()
+        reply()
     losses += [step() for _ in range(COMPARED_STEPS - 1)]
     if not serve:
         print("First losses:", *(f"{loss:.6f}" for loss in losses))
         print(f"Step: {statistics.median(_time_steps(step, 3)) * 1e3:.2f} ms")
         return
-    _reply(losses=losses)
+    reply(losses=losses)
     for seconds in sys.stdin:
-        _reply(times=_time_steps(step, float(seconds)), peak_bytes=peak_bytes())
+        reply(times=_time_steps(step, float(seconds)), peak_bytes=peak_bytes())

@@ -14,7 +14,7 @@ from sporax._src.backend.arrays import is_half, on_host
 from sporax._src.backend.cpu import heap
 from sporax._src.backend.devices import platform
 from sporax._src.backend.platforms import NeedsXLAError
-from sporax._src.backend.uses import size_of, use_of
+from sporax._src.backend.uses import use_of
 from sporax._src.backend.writes import PartialWrite, is_small_write, written_in_place
 from sporax._src.core import dtypes
 from sporax._src.core.contents import settle
@@ -58,7 +58,7 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     arrays = [device_data(x) if x.shape else data_of(x, op.name) for x in inputs if type(x) is Value]
     result = _values(use_of(op, inputs).executable(*arrays))
     if type(result) is Value:
-        heap.note_work(size_of(result) * result.dtype.itemsize)
+        heap.note_work(result.size * result.dtype.itemsize)
     return result
 
 

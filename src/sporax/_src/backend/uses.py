@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -106,8 +105,3 @@ def infer(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
         return declared
     like = use_of(op, inputs).result
     return tuple(map(_snapshot, like)) if isinstance(like, tuple) else _snapshot(like)
-
-
-def size_of(x: Value) -> int:
-    """Return the number of a value's elements."""
-    return math.prod(x.shape)

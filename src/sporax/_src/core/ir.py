@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,6 +58,11 @@ class Value:
     @data.setter
     def data(self, array: Array) -> None:
         self.array, self.promise = array, None
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Value, (self.data, self.shape, self.dtype)

@@ -58,7 +58,8 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
         return tuple(map(_renamed, result)) if type(result) is tuple else _renamed(result)
     trace, largest = _thread.trace, 0
     if trace is not None and trace.is_closed:
-        trace = _closed(trace)
+        _closed(trace)
+        trace = None
     for x in inputs:
         if type(x) is Value:
             if x.array is None and trace is not None and x.promise is trace:

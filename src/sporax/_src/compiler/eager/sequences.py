@@ -13,7 +13,6 @@ import numpy as np
 from sporax._src.backend import eager, tuning
 from sporax._src.backend.cpu import heap
 from sporax._src.backend.devices import platform
-from sporax._src.backend.uses import size_of
 from sporax._src.compiler.run.executable import compile_graph
 from sporax._src.compiler.run.interpreter import Interpreter
 from sporax._src.compiler.run.ledger import Family, Ledger
@@ -95,7 +94,7 @@ class Sequence:
             )
         outputs = executable([], arrays)
         place = self._interpreter.smallest_output
-        self._last_output = outputs[place] if size_of(self._interpreter.graph.outputs[place]) <= _SMALL else None
+        self._last_output = outputs[place] if self._interpreter.graph.outputs[place].size <= _SMALL else None
         heap.note_work(self._interpreter.peak_bytes)
         return outputs
 

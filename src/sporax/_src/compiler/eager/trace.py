@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sporax._src.backend.eager import data_of
-from sporax._src.backend.uses import Use, size_of
+from sporax._src.backend.uses import Use
 from sporax._src.compiler.eager.sequences import OUTPUT_STRIDE, Step, sequence_of
 from sporax._src.core.checks import require_choice
 from sporax._src.core.ir import Value
@@ -57,7 +57,7 @@ class Trace:
                     if x.array is None:
                         data_of(x, use.op.name)
                     place = self.inputs[x] = ~len(self.inputs)
-                    self._input_elements += size_of(x)
+                    self._input_elements += x.size
                 step.append(place)
         place, like = len(self.steps), use.promised
         self.steps.append(tuple(step))

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from sporax._src.backend import eager
 from sporax._src.backend.cpu import heap
-from sporax._src.backend.uses import size_of
 from sporax._src.core.ir import Graph, Value
 from sporax._src.ops.base import faults
 
 
 def _bytes_of(x: Value) -> int:
-    return size_of(x) * x.dtype.itemsize
+    return x.size * x.dtype.itemsize
 
 
 class Interpreter:
@@ -42,7 +41,7 @@ class Interpreter:
     @functools.cached_property
     def smallest_output(self) -> int:
         """The place of the output with the fewest elements."""
-        sizes = list(map(size_of, self.graph.outputs))
+        sizes = [x.size for x in self.graph.outputs]
         return sizes.index(min(sizes))
 
     def __call__(self, inputs: Sequence[Value]) -> list[Value]:

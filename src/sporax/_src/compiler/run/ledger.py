@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sporax._src.backend.cpu import heap
 from sporax._src.backend.devices import platform
-from sporax._src.backend.uses import size_of, use_of
+from sporax._src.backend.uses import use_of
 from sporax._src.compiler.run.interpreter import Interpreter
 from sporax._src.core.ir import Graph
 from sporax._src.core.primitive import Tier
@@ -26,12 +26,12 @@ def compile_seconds(graph: Graph) -> float:
 
 def saved_seconds(graph: Graph) -> float:
     """Estimate how much sooner a graph's executable is done than its interpreter, by less Python and fewer passes."""
-    return 1e-5 * (len(graph.nodes) - 1) + 5e-10 * sum(size_of(x) for node in graph.nodes[1:] for x in node.outputs)
+    return 1e-5 * (len(graph.nodes) - 1) + 5e-10 * sum(x.size for node in graph.nodes[1:] for x in node.outputs)
 
 
 def run_seconds(graph: Graph) -> float:
     """Estimate how long a graph's executable runs."""
-    return 1e-9 * sum(node.op.bulk(*node.inputs) or sum(map(size_of, node.outputs)) for node in graph.nodes)
+    return 1e-9 * sum(node.op.bulk(*node.inputs) or sum(x.size for x in node.outputs) for node in graph.nodes)
 
 
 def _lone_compile_seconds(graph: Graph) -> float:

@@ -11,7 +11,6 @@ import jax
 import numpy as np
 
 from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral, namespace, on_host
-from sporax._src.backend.uses import size_of
 from sporax._src.backend.writes import PartialWrite, add_at
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
@@ -66,10 +65,10 @@ class GetItem(Primitive):
         return part.copy() if type(part) is np.ndarray and not indices and 2 * part.size < x.size else part
 
     def bulk(self, x: Value, *indices: Value) -> int | None:
-        if size_of(x) <= NUMPY_LIMIT:
+        if x.size <= NUMPY_LIMIT:
             return None
         at_each = _hollow(x.shape)[_index(self.pattern, [0] * len(indices))]
-        return at_each.size * max(map(size_of, indices), default=1)
+        return at_each.size * max([index.size for index in indices], default=1)
 
     def infer(self, x: Value, *indices: Value) -> Value | None:
         if indices or not all(type(length) is int for length in x.shape):
@@ -292,7 +291,11 @@ class Indexed(NamedTuple):
 
     pattern: Pattern
     tensors: Sequence[Tensor] = ()
-    reads_part = True  # type: ignore[misc]
+
+    @property
+    def reads_part(self) -> bool:
+        """As for `GetItem`."""
+        return True
 
     def take(self, whole: Tensor) -> Tensor:
         return apply(GetItem(self.pattern), whole, *self.tensors)

@@ -228,7 +228,8 @@ class ExactGeLU(GeLU):
         return dout * (self._gate(xp, x) + x * xp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
 
 
-FUSABLE = {kind: kind.name for kind in (ReLU, ReLU6, SiLU, ExactGeLU, GeLU)}  # by their names in `fused.ACTIVATIONS`
+# By their names in `fused.ACTIVATIONS`.
+FUSABLE: dict[type[Primitive], str] = {kind: kind.name for kind in (ReLU, ReLU6, SiLU, ExactGeLU, GeLU)}
 
 
 def _elu(xp: ModuleType, x: Array, alpha: float) -> Array:

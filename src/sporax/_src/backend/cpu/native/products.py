@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from jax import Array
 
 from sporax._src.backend.arrays import is_half, widened
 from sporax._src.backend.cpu.native.library import accepts, call, floats
 from sporax._src.backend.kernels.fused import ACTIVATIONS, Epilogue
 from sporax._src.backend.kernels.geometry import Geometry, Shape
+from sporax._src.core.ir import Array
 
 _NOTHING = Epilogue()
 # In a stack of matrices with fewer multiplications than this each, setting one up takes longer than multiplying.
