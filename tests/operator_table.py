@@ -6,13 +6,12 @@ A family's test module lists `Case` rows and ends with `test_operators = table(C
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
 import pytest
+import tiers
 
 import sporax as ms
-from sporax._src.backend import eager
 from sporax._src.core import tree
 
 
@@ -58,7 +57,7 @@ def assert_same(actual, expected, tolerance=1e-5, label=""):
     assert len(actual) == len(expected), label
     for tensor, want in zip(actual, map(np.asarray, expected), strict=True):
         got = tensor.asnumpy()
-        assert got.shape == want.shape, label
+        assert got.shape == want.shape == tensor.shape and got.dtype == tensor.dtype.numpy, label
         assert got.dtype == want.dtype or (want.dtype == np.float64 and tensor.dtype.kind == "f"), label
         np.testing.assert_allclose(got.astype(np.complex128), want, rtol=tolerance, atol=tolerance, err_msg=label)
 
@@ -97,7 +96,7 @@ def check(case):
 
     for number, form in enumerate(forms):
         assert_same(form(*tensors()), expected, case.tolerance, f"form {number}")
-    with mock.patch.object(eager, "NUMPY_LIMIT", -1):
+    with tiers.on_xla():
         assert_same(forms[0](*tensors()), expected, case.tolerance, "XLA tier")
     has_gradient = not case.no_gradient and any(x.dtype.kind == "f" for x in tree.tensors(forms[0](*tensors())))
     positions = tuple(place for place, x in enumerate(arrays) if x.dtype.kind == "f" and has_gradient)
@@ -108,8 +107,10 @@ def check(case):
         gradients = ms.grad(lambda *xs: _weighted_sum(forms[0](*xs)), positions)(*inputs) if positions else ()
         return forms[0](*inputs), gradients
 
+    eagerly = tuple(x.asnumpy() for x in tree.leaves(value_and_gradients(*tensors())))
+    with tiers.deferred():
+        assert_same(value_and_gradients(*tensors()), eagerly, case.tolerance, "deferred")
     if not case.not_compiled:
-        eagerly = tuple(x.asnumpy() for x in tree.leaves(value_and_gradients(*tensors())))
         assert_same(ms.jit(value_and_gradients)(*tensors()), eagerly, 10 * case.tolerance, "compiled")
 
 

@@ -16,9 +16,10 @@ from sporax._src.backend.kernels.matmul import matmul
 from sporax._src.backend.kernels.reduction import total
 from sporax._src.backend.kernels.updates import OPERATIONS, Formula, update
 from sporax._src.backend.platforms import without_native_rules
-from sporax._src.compiler.graph.passes.epilogues import _ACTIVATIONS, _definition
+from sporax._src.compiler.graph.passes.epilogues import _definition
+from sporax._src.ops.nn.activation import FUSABLE
 
-ACTIVATIONS = [_definition(None), *[_definition(kind()) for kind in _ACTIVATIONS]]
+ACTIVATIONS = [_definition(None), *[_definition(kind()) for kind in FUSABLE]]
 
 
 def on_random_cases(test):

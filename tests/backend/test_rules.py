@@ -3,10 +3,11 @@
 import jax
 import numpy as np
 import pytest
+import tiers
 
 import sporax as ms
 from sporax import nn, ops
-from sporax._src.backend import eager
+from sporax._src.backend import uses
 from sporax._src.backend.kernels.matmul import matmul
 from sporax._src.backend.kernels.normalization import batch_norm
 from sporax._src.backend.platforms import Kernel, Rule, use_rules, without_native_rules
@@ -53,8 +54,9 @@ def native(monkeypatch):
         rule = Rule(kernel, "CPU", lambda x, *others: kernel.plain(2 * x, *others), native=True)
         monkeypatch.setitem(kernel.rules, "CPU", [rule])
 
-    yield add
-    eager._executable.cache_clear()
+    with tiers.on_xla():
+        yield add
+    uses._uses.clear()
     executable._cache.clear()
 
 
@@ -64,7 +66,7 @@ def test_eager_code_and_graphs_use_a_native_rule_but_vmap_and_export_do_not(nati
             return x @ x
 
     native(matmul)
-    x = ops.ones((7, 7), ms.float16)  # half precision never runs in NumPy
+    x = ops.ones((7, 7))
     with pytest.warns(match="MINDIR"):
         ms.export(Square(), x, file_name=str(tmp_path / "square"), file_format="MINDIR")
     loaded = nn.GraphCell(ms.load(str(tmp_path / "square.mindir")))

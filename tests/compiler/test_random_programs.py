@@ -1,11 +1,13 @@
-"""Generated programs with control flow, writes and changing state: eager, compiled and finite differences agree."""
+"""Generated programs with control flow, writes and changing state: all tiers and finite differences agree."""
 
 import collections
+import contextlib
 import itertools
 import linecache
 import textwrap
 
 import numpy as np
+import tiers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -136,13 +138,18 @@ def check(body, seed, calls):
             change(net)
         x, n = rng.normal(size=2), Tensor(turns)
         results = []
-        for function in (gradient, compiled):
+        for function, tier in [
+            (gradient, contextlib.nullcontext()),
+            (compiled, contextlib.nullcontext()),
+            (gradient, tiers.deferred(compiled=(turns, change) == calls[-1])),
+        ]:
             net.total.set_data(0)
             net.buffer.zero_()
-            value, (dx, dw) = function(Tensor(x), n)
+            with tier:
+                value, (dx, dw) = function(Tensor(x), n)
             results.append([np.array(t) for t in (value, dx, dw, net.total, net.buffer)])
-        for eagerly, as_graph in zip(*results, strict=True):
-            np.testing.assert_allclose(as_graph, eagerly, rtol=1e-9, atol=1e-12)
+        for at_once, *others in zip(*results, strict=True):
+            np.testing.assert_allclose(others, [at_once] * len(others), rtol=1e-9, atol=1e-12)
         step = 1e-7 * rng.normal(size=2)
         rise = float(net(Tensor(x + step), n) - net(Tensor(x - step), n)) / 2
         np.testing.assert_allclose(results[1][1] @ step, rise, rtol=1e-4, atol=1e-11)

@@ -1,17 +1,15 @@
 """Square brackets against NumPy, and views."""
 
-from unittest import mock
-
 import hypothesis.extra.numpy as arrays
 import numpy as np
 import pytest
+import tiers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from operator_table import assert_same
 
 import sporax as ms
 from sporax import Tensor, ops
-from sporax._src.backend import eager
 
 SHAPE = (3, 4, 2)
 X = np.arange(24, dtype=np.float32).reshape(SHAPE)
@@ -48,7 +46,7 @@ def run_everywhere(function, index, *inputs):
     fixed = [(None, True) if isinstance(item, np.ndarray) else (item, False) for item in index]
     given = [*inputs, *[item for item in index if isinstance(item, np.ndarray)]]
     yield call(*map(Tensor, given))
-    with mock.patch.object(eager, "NUMPY_LIMIT", -1):
+    with tiers.on_xla():
         result = call(*map(Tensor, given))
     yield result
     yield ms.jit(call)(*map(Tensor, given))

@@ -139,16 +139,6 @@ def test_context():
         ms.set_context(moed=0)
 
 
-def test_the_tier_follows_the_work_and_where_the_data_is():
-    def on_host(x):
-        return isinstance(x.__storage__.read().data, np.ndarray)
-
-    medium, large = Tensor(np.ones((512, 512), np.float32)), Tensor(np.ones((2048, 1024), np.float32))
-    assert on_host(medium + 1) and not on_host(large + 1)
-    assert not on_host((large + 1)[:512, :512] + 1)
-    assert on_host(ops.gather(large, Tensor([3]), 0))
-
-
 def test_assign_value_takes_the_shape_and_the_type():
     weight = ms.Parameter(ops.ones((2, 3)), "weight")
     weight.assign_value(ops.ones(4, ms.float16))
