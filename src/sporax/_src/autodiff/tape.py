@@ -8,6 +8,7 @@ from typing import Any
 
 from sporax._src.autodiff.kernel_gradient import kernel_gradients
 from sporax._src.autodiff.row_tensor import dense, row_tensor
+from sporax._src.autodiff.sums import Sums
 from sporax._src.autodiff.user_rules import bprop_of, call_bprop
 from sporax._src.core.checks import broadcast_shapes
 from sporax._src.core.handle import as_tensor, read, wrap
@@ -61,22 +62,15 @@ class Tape:
 
         Unless the tape is kept for another pass, it lets go of each saved value as soon as it can.
         """
-        totals: dict[Value, Tensor] = {}
-
-        def accumulate(value: Value, gradient: Any) -> None:
-            if type(gradient) is Patch:
-                totals[value] = gradient.added_to(totals[value]) if value in totals else gradient.whole()
-            else:
-                totals[value] = totals[value] + gradient if value in totals else gradient
-
+        totals = Sums()
         for output, gradient in seeds:
-            accumulate(output, gradient)
+            totals.add(output, gradient)
         for node in reversed(self.nodes) if keep else self._consume():
-            douts = [self._finished(value, totals.pop(value, None)) for value in node.outputs]
+            douts = [self._finished(value, totals.pop(value)) for value in node.outputs]
             if any(dout is not None for dout in douts):
                 found = self._pull_back(node, douts)
                 for place, gradient in found if state.placer is None else state.placer.differentiate(node, found):
-                    accumulate(node.inputs[place], gradient)
+                    totals.add(node.inputs[place], gradient)
         return [self._finished(source, totals.get(source)) for source in self.sources]
 
     def adjoints(self, seeds: Iterable[tuple[Value, Tensor]], *, keep: bool = False) -> list[Tensor | None]:

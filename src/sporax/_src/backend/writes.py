@@ -36,9 +36,7 @@ class PartialWrite(Primitive):
         if on_host(x):
             self.write(x := np.array(x, order="C"), part, index)
             return x
-        if self.adds and indices:
-            return x.at[index].add(part)
-        return x.at[index].set(x[index] + part if self.adds else part)
+        return x.at[index].add(part) if self.adds else x.at[index].set(part)
 
     def write(self, x: np.ndarray, part: Array, index: Index) -> None:
         """Change `x` itself."""
@@ -50,7 +48,10 @@ class PartialWrite(Primitive):
 
 def add_at(x: np.ndarray, part: Array, index: Index) -> None:
     """Do `x[index] += part`, once for each time that a place is named."""
-    if not any(map(on_host, index)):
+    arrays = list(filter(on_host, index))
+    if len(arrays) <= 1 and all(
+        places.min(initial=0) >= 0 and np.unique(places).size == places.size for places in arrays
+    ):
         x[index] += part
     elif len(index) == 1 and x.ndim > 1 and x.flags.c_contiguous:  # NumPy is ten times faster on a single axis
         width = math.prod(x.shape[1:])

@@ -114,11 +114,11 @@ class Patch:
         """Return it as a tensor."""
         return apply(GetItemGrad(self.pattern, self.shape), self.part, *self.indices)
 
-    def added_to(self, total: Tensor) -> Tensor:
-        """Return `total + whole()`. XLA fuses a few large parts into one pass, which is better than that."""
-        if total.__rows__ is not None or 8 * math.prod(self.part.shape) > math.prod(self.shape):
-            return total + self.whole()
-        return apply(AddItem(self.pattern), total, self.part, *self.indices)
+    @property
+    def is_small(self) -> bool:
+        """Whether the whole would cost far more than the part. XLA fuses a few large parts into one pass."""
+        lengths = (*self.shape, *self.part.shape)
+        return all(type(n) is int for n in lengths) and 0 < 8 * math.prod(self.part.shape) <= math.prod(self.shape)
 
 
 @dataclass(eq=False, repr=False)
@@ -161,7 +161,7 @@ class _ItemWrite(PartialWrite):
 
 
 class AddItem(_ItemWrite):
-    """Return `x` with `part` added at an index."""
+    """Return `x` with `part` added at an index that holds tensors."""
 
     adds = True
 

@@ -16,7 +16,7 @@ from sporax._src.compiler.graph.rewriter import Pattern, Rewriter
 from sporax._src.core.ir import Graph, Node, Shape, Value
 from sporax._src.core.primitive import Primitive
 from sporax._src.ops.arrays.padding import Border, Extend
-from sporax._src.ops.base.indexing import AddItem, GetItem, GetItemGrad
+from sporax._src.ops.base.indexing import GetItem, GetItemGrad
 from sporax._src.ops.base.joining import Concat, Cut
 from sporax._src.ops.base.layout import ChannelOperator, channels_last, is_channels_last
 from sporax._src.ops.base.reduction import Reduction
@@ -206,10 +206,6 @@ def _slicing_gradient(layouts: _Layouts, node: Any, value: Value, order: Order) 
     layouts.hold(node, GetItemGrad(_slices(node, order), _permuted(node.outputs[0].shape, order)), [value], order)
 
 
-def _adding_slice(layouts: _Layouts, node: Any, value: Value, order: Order) -> None:
-    layouts.hold(node, AddItem(_slices(node, order)), layouts.aligned(node, order), order)
-
-
 def _may_stretch(layouts: _Layouts, node: Node) -> bool:
     return not (node.returns_tuple or node.op.has_effects) and (node.op.elementwise or isinstance(node.op, BroadcastTo))
 
@@ -234,6 +230,5 @@ _PATTERNS = (
     _following(BroadcastTo, _broadcast, when=lambda node: len(node.op.shape) == len(node.inputs[0].shape)),
     _following(GetItem, _slicing, when=_only_slices),
     _following(GetItemGrad, _slicing_gradient, when=_only_slices),
-    _following(AddItem, _adding_slice, when=_only_slices),
     Pattern(Primitive, _keep_as_recipe, when=_may_stretch),
 )
