@@ -171,9 +171,12 @@ def test_ctrl_c_in_deferred_work_leaves_whole_parameters(operators):
         return run(op, inputs)
 
     before = [x.asnumpy().copy() for x in net.trainable_params()]
-    with mock.patch.object(eager, "run", interrupted), mock.patch.object(ledger.Ledger, "pays", return_value=False):
-        with contextlib.suppress(KeyboardInterrupt):
-            step(*batch(0))
+    with (
+        mock.patch.object(eager, "run", interrupted),
+        mock.patch.object(ledger.Ledger, "pays", return_value=False),
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        step(*batch(0))
     for ours, old, new in zip(net.trainable_params(), before, twin.trainable_params(), strict=True):
         assert np.array_equal(ours.asnumpy(), old) or np.allclose(ours.asnumpy(), new.asnumpy(), atol=1e-6)
 

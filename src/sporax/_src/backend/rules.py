@@ -55,6 +55,7 @@ _NATIVE: tuple[tuple[Kernel[..., Any], Callable[..., Any]], ...] = (
 RULES = (
     Rule(matmul.matmul, "CPU", products.matmul, native=True),
     Rule(matmul.matmul, "NumPy", products.matmul_of_arrays, native=True),
+    Rule(uniform.uniform_from, "NumPy", arrays.uniform_from, native=True),
     Rule(fused.activate, "NumPy", layers.activate, native=True),
     *(Rule(kernel, "CPU", lower, native=True) for kernel, lower in _NATIVE),
     *(Rule(kernel, "NumPy", lower, native=True) for kernel, lower in _NATIVE),

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
-import numpy as np
 
 from sporax._src.backend.writes import PartialWrite
 from sporax._src.core import dtypes

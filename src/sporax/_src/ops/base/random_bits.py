@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from sporax._src.backend.arrays import NUMPY_LIMIT, namespace
+from sporax._src.backend.arrays import namespace
 from sporax._src.backend.kernels.uniform import mix, uniform_from
+from sporax._src.core import dtypes
 from sporax._src.core.checks import require_int
 from sporax._src.core.dispatch import apply
 from sporax._src.core.generator import Generator
@@ -76,9 +77,13 @@ class RandomUniform(Primitive):
 
     tier = Tier.EITHER
     differentiable = False
+    dtype = dtypes.float32
 
-    def suits_numpy(self, key: Array, shape: Shape) -> bool:
-        return math.prod(shape) <= NUMPY_LIMIT
+    def bulk(self, key: Value, shape: Shape) -> int:
+        return math.prod(shape)
+
+    def infer(self, key: Value, shape: Shape) -> Value:
+        return Value(None, tuple(shape), self.dtype)
 
     def kernel(self, key: Array, shape: Shape) -> Array:
         return uniform_from(key, shape)
@@ -95,12 +100,16 @@ def draw_uniform(shape: Shape, stream: RandomState = random_state) -> Tensor:
 class RandomBits(RandomUniform):
     """Return int64 numbers that are not negative for a key."""
 
+    dtype = dtypes.int64
+
     def kernel(self, key: Array, shape: Shape) -> Array:
         return (bits_from(key, shape) >> 1).astype(np.int64)
 
 
 class RandomFineUniform(RandomUniform):
     """Return float64 numbers in (0, 1) for a key."""
+
+    dtype = dtypes.float64
 
     def kernel(self, key: Array, shape: Shape) -> Array:
         return fine_uniform_from(key, shape)

@@ -68,7 +68,7 @@ class Activation(Unary):
 
     def is_native(self, x: Array) -> bool:
         """Tell whether a native kernel could be faster than NumPy. XLA does better by fusing."""
-        return x.size > _FEW and on_host(x) and type(self) in FUSABLE
+        return on_host(x) and x.size > _FEW and type(self) in FUSABLE
 
     @property
     def definition(self) -> fused.Activation:

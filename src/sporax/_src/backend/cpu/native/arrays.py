@@ -1,4 +1,4 @@
-"""The rules for sums, sorting and updating weights."""
+"""The rules for sums, sorting, random numbers and updating weights."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,10 @@ def total(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
         return NotImplemented
     shape = x.shape[:first] + (1,) * len(axes) * keep_dims + x.shape[end:]
     return call("sum_of_rows", [x.reshape(-1, rows, columns)], floats(shape))[0]
+
+
+def uniform_from(key: Array, shape: tuple[int, ...]) -> Array:
+    return call("uniform", [key.reshape(1)], floats(shape))[0] if math.prod(shape) and is_loaded() else NotImplemented
 
 
 def _first_in_order(x: Array, count: int, descending: bool) -> Array:
