@@ -77,3 +77,18 @@ def test_a_whole_quotient_serves_as_an_int_as_in_early_releases():
     assert type(found[-1]) is float
     with pytest.raises(TypeError, match="to be an int, but got float"):
         ms.jit(shrink)(x, 8)
+
+
+def test_a_method_that_was_written_without_self_does_not_get_it():
+    class Net(ms.nn.Cell):
+        def ratio(x, y):
+            return x / y
+
+        def shifted(this, x, by=1):
+            return x + by
+
+        @ms.jit(fullgraph=True)
+        def construct(self, x):
+            return self.ratio(x, 4), self.shifted(x), self.shifted(x, 2)
+
+    assert plain(Net()(Tensor(2.0))) == (0.5, 3, 4)

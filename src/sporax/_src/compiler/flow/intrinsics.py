@@ -51,7 +51,7 @@ def _callee(function: Any) -> Any:
         twin = converted(function, sys.modules[__name__])
         return twin if RUNTIME in twin.__code__.co_freevars else _watched(function, session.see_unconverted_call)
     if isinstance(function, types.MethodType) and is_users(function.__func__):
-        return types.MethodType(callee(function.__func__), function.__self__)
+        return _method(callee(function.__func__), function.__self__)
     if type(function) is functools.partial:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
     if any(function is other for other in _TAKE_A_FUNCTION):
@@ -67,6 +67,27 @@ def _callee(function: Any) -> Any:
     if isinstance(function, types.BuiltinMethodType) and function.__qualname__ == "list.sort":
         return with_key(function)
     return function if is_trusted else _watched(function, session.see_handed_over)
+
+
+def _method(function: Callable[..., Any], owner: object) -> Callable[..., Any]:
+    """In MindSpore's graphs, a method that was written without `self` does not get it."""
+    method = types.MethodType(function, owner)
+    if not isinstance(function, types.FunctionType) or function.__code__.co_varnames[:1] in (("self",), ("cls",)):
+        return method
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        lacks_self = not _takes(function, (owner, *args), kwargs) and _takes(function, args, kwargs)
+        return (function if lacks_self else method)(*args, **kwargs)
+
+    return call
+
+
+def _takes(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _watched(function: Any, see: Callable[[Any, list[Any]], None]) -> Any:
