@@ -10,6 +10,7 @@ from collections import Iterable  # noqa: UP035
 import cv2
 import numpy as np
 import scipy.sparse
+from nibabel.dataobj_images import DataobjImage
 from numpy.lib.function_base import average
 from PIL import Image, ImageDraw, ImageFont
 
@@ -59,6 +60,8 @@ def check():
     assert ImageDraw.Draw(picture).textsize("ab", font) == font.getsize("ab") > font.getsize("a")
     png = cv2.imencode(".png", six)[1].tobytes()
     assert (cv2.imdecode(np.array([png]), cv2.IMREAD_GRAYSCALE) == six).all()
+    assert cv2.line(np.zeros((1, 3)), (np.float32(2.5), 0), (1.9, 0.0), (0.5,)).tolist() == [[0, 0.5, 0.5]]
+    assert DataobjImage().get_data().tolist() == [1, 2]
     assert isinstance([], Iterable) and isinstance({}, collections.Mapping)
     assert [os.environ[name] for name in ("DEVICE_ID", "RANK_ID", "RANK_SIZE")] == ["0", "0", "1"]
     return os.getpid()

@@ -21,6 +21,8 @@ def python(*arguments, folder=None, first=None):
 def test_old_code_runs_in_a_program_its_child_and_its_workers(tmp_path):
     shutil.copytree(Path(cloudpickle.__file__).parent, tmp_path / "cloudpickle")  # not to be sent as the user's code
     (tmp_path / "sitecustomize.py").write_text("import sys\nif sys.orig_argv[-1] == 'child': print('customized')")
+    (tmp_path / "nibabel").mkdir()  # stands in for the library
+    (tmp_path / "nibabel/dataobj_images.py").write_text("import numpy as np\nclass DataobjImage: dataobj = [1, 2]")
     program = Path(__file__).with_name("old_world_program.py")
     assert python("-m", "sporax", "run", program, first=tmp_path) == ["customized", "done", "done"]
 

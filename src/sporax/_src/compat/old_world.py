@@ -116,13 +116,21 @@ CURES: dict[str, Callable[[Any], Cures]] = {
     "PIL.ImageDraw": lambda _: {
         "ImageDraw.textsize": lambda draw, text, font=None, **kwargs: draw.textbbox((0, 0), text, font, **kwargs)[2:]
     },
-    "cv2": lambda cv2: {"imdecode": _from_a_string_too(cv2.imdecode)},
+    "cv2": lambda cv2: {
+        "imdecode": _from_a_string_too(cv2.imdecode),
+        **{name: _with_float_points(getattr(cv2, name), places) for name, places in _PLACES_OF_POINTS.items()},
+    },
+    "nibabel.dataobj_images": lambda images: {
+        "DataobjImage.get_data": lambda image, caching="fill": images.np.asanyarray(image.dataobj)
+    },
     "collections": lambda _: {name: getattr(collections.abc, name) for name in _ABSTRACT_COLLECTIONS},
     "json.decoder": lambda decoder: {"JSONDecoder.__init__": _ignoring_encoding(decoder.JSONDecoder.__init__)},
     "json.encoder": lambda encoder: {"JSONEncoder.default": _with_numpy_numbers(encoder.JSONEncoder.default)},
     "time": lambda time: {"clock": time.process_time},
     "yaml": lambda yaml: {"load": _with_default_loader(yaml)},
 }
+
+_PLACES_OF_POINTS = {"arrowedLine": (1, 2), "circle": (1,), "line": (1, 2), "putText": (2,), "rectangle": (1, 2)}
 
 _ABSTRACT_COLLECTIONS = (
     "Callable", "Collection", "Container", "Generator", "Hashable", "ItemsView", "Iterable", "Iterator", "KeysView",
@@ -220,6 +228,17 @@ def _from_a_string_too(imdecode: Function) -> Function:
 
     from_a_string_too.__module__, from_a_string_too.__qualname__ = "cv2", "imdecode"  # where pickle looks for it
     return from_a_string_too
+
+
+def _with_float_points(draw: Function, places: tuple[int, ...]) -> Function:
+    """OpenCV truncated a point's coordinates until 4.5.2."""
+
+    def with_float_points(*args: Any, **kwargs: Any) -> Any:
+        are_points = [i in places and isinstance(x, tuple) and len(x) == 2 for i, x in enumerate(args)]
+        return draw(*[tuple(map(int, x)) if cut else x for x, cut in zip(args, are_points, strict=True)], **kwargs)
+
+    with_float_points.__module__, with_float_points.__qualname__ = "cv2", draw.__name__
+    return with_float_points
 
 
 def _with_default_loader(yaml: Any) -> Function:
