@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import sporax as ms
 from sporax import Tensor, nn, ops
-from sporax._src.backend import eager, tuning
+from sporax._src.backend import eager, uses
 from sporax._src.compiler.eager import deferring, sequences, trace
 from sporax._src.compiler.run import ledger, program, waiting
 from sporax._src.core import context
@@ -76,11 +76,11 @@ def test_the_switch_shows_what_runs_and_refuses_other_words(monkeypatch, capsys)
         large() + 1
 
 
-def test_new_work_needs_no_compiler():
+def test_no_operator_of_a_first_step_is_compiled_alone():
     net = nn.SequentialCell(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2, 2), nn.Flatten())
     net = nn.SequentialCell(net, nn.Dropout(p=0.1), nn.Dense(16 * 24 * 24, 4))
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.CrossEntropyLoss()), nn.Adam(net.trainable_params()))
-    with mock.patch.object(tuning, "jit", side_effect=AssertionError):
+    with mock.patch.object(uses.Use, "executable", None):
         assert np.isfinite(step.set_train()(ops.ones((32, 3, 48, 48)), ops.zeros(32, ms.int32)).item())
 
 

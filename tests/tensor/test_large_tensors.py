@@ -127,3 +127,9 @@ def test_the_gradients_of_slices_add_up(indices, repeats):
         expected[index] += weight
     gradient = ms.grad(lambda x: sum((x[i] * Tensor(weight)).sum() for i, weight in zip(indices, weights, strict=True)))
     np.testing.assert_allclose(gradient(Tensor(expected)).asnumpy(), expected, atol=1e-12)
+
+
+def test_many_tensors_are_joined_in_their_order():
+    x = np.arange(42.0).reshape(2, 21)
+    joined = ms.jit(lambda x: ops.concat([x[:, k : k + 1] * k for k in range(21)], -1))(Tensor(x))
+    np.testing.assert_array_equal(joined.asnumpy(), x * np.arange(21))

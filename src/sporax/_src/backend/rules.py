@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from sporax._src.backend.cpu import fusion
 from sporax._src.backend.cpu.native import arrays, layers, products
 from sporax._src.backend.gpu import attention as gpu_attention
 from sporax._src.backend.gpu import convolution as gpu_convolution
@@ -11,6 +12,7 @@ from sporax._src.backend.kernels import (
     attention,
     convolution,
     fused,
+    joining,
     matmul,
     normalization,
     pooling,
@@ -59,6 +61,7 @@ RULES = (
     Rule(fused.activate, "NumPy", layers.activate, native=True),
     *(Rule(kernel, "CPU", lower, native=True) for kernel, lower in _NATIVE),
     *(Rule(kernel, "NumPy", lower, native=True) for kernel, lower in _NATIVE),
+    Rule(joining.join, "CPU", fusion.join_in_groups, native=True),
     # XLA's own kernel is very slow for groups on a CPU. When some devices repeat others' work, it counts theirs twice.
     Rule(convolution.weight_gradient, "CPU", convolution.grouped_weight_gradient),
     Rule(convolution.weight_gradient, "mesh", convolution.grouped_weight_gradient),

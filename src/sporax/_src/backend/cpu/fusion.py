@@ -4,6 +4,7 @@ import jax
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+_GROUP = 8  # the most operands of a concatenation that XLA still fuses into it
 _call = jax.jit(lax.optimization_barrier)
 
 
@@ -14,3 +15,12 @@ def finished(x: Array) -> Array:
     """
     with set_xla_metadata(inlineable="false"):
         return _call(x)
+
+
+def join_in_groups(arrays: tuple[Array, ...], axis: int) -> Array:
+    """Join many arrays. XLA would compile a loop for each of them, and does with one for each group."""
+    if len(arrays) <= 2 * _GROUP:
+        return NotImplemented
+    axis %= arrays[0].ndim
+    groups = [arrays[first : first + _GROUP] for first in range(0, len(arrays), _GROUP)]
+    return lax.concatenate([finished(lax.concatenate(group, axis)) for group in groups], axis)

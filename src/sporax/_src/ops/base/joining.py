@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sporax._src.backend.arrays import namespace
+from sporax._src.backend.kernels.joining import join
 from sporax._src.core.checks import (
     as_axis,
     name_of,
@@ -74,7 +75,7 @@ class Concat(Primitive):
         return apply(self, *tensors)
 
     def kernel(self, *arrays: Array) -> Array:
-        return namespace(arrays[0]).concatenate(arrays, self.axis)
+        return join(arrays, self.axis)
 
     def infer(self, *inputs: Value) -> Value:
         return _with_length(inputs[0], self.axis, sum(x.shape[self.axis] for x in inputs))
