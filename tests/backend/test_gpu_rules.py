@@ -70,20 +70,18 @@ ATTENTIONS = {
     "plain": (Masks(None, None, None), Weighing(0.3)),
     "causal": (Masks(None, None, None), Weighing(0.3, CAUSAL)),
     "window": (Masks(None, None, None), Weighing(0.3, (-3, -1))),
-    "bias": (Masks(RANDOM.normal(size=(4, 16, 16)), None, None), Weighing(0.3, CAUSAL)),
-    "padding as a bias": (Masks(np.where(PADDED, -math.inf, 0), None, None), Weighing(0.3)),
+    "bias": (Masks(RANDOM.normal(size=(4, 16, 16)).astype(jnp.bfloat16), None, None), Weighing(0.3, CAUSAL)),
+    "wide bias": (Masks(RANDOM.normal(300, size=(16, 16)).astype(np.float32), None, None), Weighing(0.3)),
+    "padding as a bias": (Masks(np.where(PADDED, -math.inf, 0).astype(np.float32), None, None), Weighing(0.3)),
     "padding": (Masks(None, PADDED, None), Weighing(0.3)),
     "padding with a finite score": (Masks(None, PADDED, None), Weighing(0.3, hidden_score=-1e4)),
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), [*((name, jnp.bfloat16) for name in ATTENTIONS), ("padding", np.float16)], ids=str
-)
+@pytest.mark.parametrize(("name", "dtype"), [*((name, jnp.bfloat16) for name in ATTENTIONS), ("padding", np.float16)])
 def test_fused_attention_is_the_plain_one(cudnn_calls, name, dtype):
     masks, how = ATTENTIONS[name]
     query, key, value, dout = (RANDOM.normal(size=(2, heads, 16, 8)).astype(dtype) for heads in (4, 2, 2, 4))
-    masks = masks._replace(bias=None if masks.bias is None else masks.bias.astype(dtype))
 
     def both(forward, backward, *inputs):
         return forward(*inputs, masks, how), *backward(*inputs, masks, how, dout, False)

@@ -34,7 +34,6 @@ def _suits_cudnn(query: Array, key: Array, value: Array, masks: Masks, how: Weig
     return (
         is_half(query)
         and masks.kept is None
-        and (masks.bias is None or masks.bias.dtype == query.dtype)
         and how.hidden_score <= 10 * _FAR
         and width == value.shape[3] <= _WIDEST_HEAD
         and width % 8 == lengths[0] % 2 == lengths[1] % 2 == 0
@@ -62,7 +61,8 @@ def _fused(query: Array, key: Array, value: Array, masks: Masks, how: Weighing) 
     bias = jnp.where(kernels.outside(how.band, *lengths, jnp), -math.inf, bias)
     top = bias.max(-1, keepdims=True)
     is_blind = top == -math.inf
-    bias = jnp.where(is_blind, 0, jnp.maximum(bias - jnp.where(top < _FAR, top, 0), _LOWEST))
+    is_exact = masks.bias is None or masks.bias.dtype == query.dtype  # another is rounded, so least where it counts
+    bias = jnp.where(is_blind, 0, jnp.maximum(bias - jnp.where(is_exact & (top >= _FAR), 0, top), _LOWEST))
     out = _call_cudnn(query, key, value, scale=how.scale, bias=bias.astype(query.dtype))
     return jnp.where(is_blind, 0 if how.zeroes_blind_rows else math.nan, out)
 

@@ -54,7 +54,7 @@ def _rsqrt(x: Array) -> Array:
 
 @Kernel
 def layer_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> tuple[Array, Array, Array]:
-    """Normalize each row; return the output, and the mean and biased variance as columns."""
+    """Normalize along the last axis; return the output, and the mean and biased variance with that axis kept."""
     wide = widened(x)
     mean = wide.mean(-1, keepdims=True)
     centred = wide - mean
@@ -72,4 +72,5 @@ def layer_norm_gradient(
     normal, dout = (widened(x) - mean) * scale, widened(dout)
     dnormal = dout * gamma
     dx = (dnormal - dnormal.mean(-1, keepdims=True) - normal * (dnormal * normal).mean(-1, keepdims=True)) * scale
-    return dx.astype(x.dtype), (dout * normal).sum(0).astype(gamma.dtype), dout.sum(0).astype(gamma.dtype)
+    rows = tuple(range(x.ndim - 1))
+    return dx.astype(x.dtype), (dout * normal).sum(rows).astype(gamma.dtype), dout.sum(rows).astype(gamma.dtype)

@@ -152,7 +152,8 @@ class FusedBatchNormEx(FusedBatchNorm):
 
 
 def _rows(x: Array, axis: int) -> Array:
-    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+    """The leading axes stay apart: XLA can take minutes to fuse norms for a GPU if reshapes lie between them."""
+    return x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
 
 
 @dataclass(eq=False, repr=False)

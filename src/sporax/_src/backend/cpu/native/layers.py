@@ -100,7 +100,7 @@ def batch_norm_gradient(
 def layer_norm(x: Array, gamma: Array, beta: Array, epsilon: float) -> Sequence[Array]:
     if not accepts(*(inputs := list(map(widened, (x, gamma, beta))))):
         return NotImplemented
-    return _narrowed(call("layer_norm", inputs, floats(x.shape, (len(x), 1), (len(x), 1)), reals=[epsilon]), x)
+    return _narrowed(call("layer_norm", inputs, floats(x.shape, *[(*x.shape[:-1], 1)] * 2), reals=[epsilon]), x)
 
 
 def layer_norm_gradient(
