@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from sporax._src.backend import tuning
 from sporax._src.backend.arrays import is_half, on_host
 from sporax._src.backend.cpu import heap
 from sporax._src.backend.devices import platform
+from sporax._src.backend.offsets import with_free_offsets
 from sporax._src.backend.platforms import NeedsXLAError
 from sporax._src.backend.uses import use_of
 from sporax._src.backend.writes import PartialWrite, is_small_write, written_in_place
@@ -51,8 +53,9 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     """Compute an operator now. On a CPU, the way depends on the operator, shapes and types alone."""
     tier = op.tier
     if tier is _EITHER:
-        if (platform() == "cpu" or _is_bookkeeping(op, inputs)) and (result := _on_host(op, inputs)) is not None:
+        if (platform() == "cpu" or is_bookkeeping(op, inputs)) and (result := _on_host(op, inputs)) is not None:
             return result
+        op, inputs = with_free_offsets(op, inputs)
     elif tier is not _XLA:
         return _values(op.kernel(*[data_of(x, op.name) if type(x) is Value else x for x in inputs]))
     arrays = [device_data(x) if x.shape else data_of(x, op.name) for x in inputs if type(x) is Value]
@@ -62,10 +65,13 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     return result
 
 
-def _is_bookkeeping(op: Primitive, inputs: Sequence[Any]) -> bool:
+def is_bookkeeping(op: Primitive, inputs: Sequence[Any]) -> bool:
+    """Tell whether an operator's work is too little to send to an accelerator."""
     operands = [x for x in inputs if type(x) is Value]
     if not all(on_host(x.array) and x.array.size <= _BESIDE_ACCELERATOR for x in operands):  # type: ignore[union-attr]
         return False
+    if op.elementwise:  # at most this many elements come of broadcasting
+        return math.prod(map(math.prod, {x.shape for x in operands})) <= _BESIDE_ACCELERATOR
     return (op.bulk(*inputs) or 0) <= _BESIDE_ACCELERATOR
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from sporax._src.backend import eager
 from sporax._src.backend.arrays import NUMPY_LIMIT
-from sporax._src.backend.devices import is_deterministic
+from sporax._src.backend.devices import is_deterministic, platform
+from sporax._src.backend.offsets import with_free_offsets
 from sporax._src.backend.uses import infer as infer
 from sporax._src.backend.uses import use_of
 from sporax._src.backend.writes import is_small_write
@@ -70,10 +71,13 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
         if (bulk := op.bulk(*inputs)) is not None:
             # What reads a weight belongs with the deferred work around it, but a slice's place may differ each time.
             largest = bulk if trace is None or op.reads_part else max(bulk, largest)
-        if largest <= NUMPY_LIMIT or (trace is None and not _may_defer()):
+        is_small = largest <= NUMPY_LIMIT and (platform() == "cpu" or eager.is_bookkeeping(op, inputs))
+        if is_small or (trace is None and not _may_defer()):
             _thread.rest -= 1
             return eager.run(op, inputs)
-    if is_small_write(op, inputs) and inputs[0].promise is None:  # an executable would copy the whole
+    if platform() != "cpu":
+        op, inputs = with_free_offsets(op, inputs)
+    elif is_small_write(op, inputs) and inputs[0].promise is None:  # an executable would copy the whole
         if trace is not None and inputs[0] in trace.inputs:
             flush()
         return eager.run(op, inputs)

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import lax
 
 from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral, namespace, on_host
+from sporax._src.backend.offsets import Patterned
 from sporax._src.backend.writes import PartialWrite, add_at
 from sporax._src.core import dtypes
 from sporax._src.core.checks import (
@@ -22,7 +24,7 @@ from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant, is_tensor, read, wrap
 from sporax._src.core.ir import Array, Shape, Value
-from sporax._src.core.primitive import Gradient, Primitive, Tier
+from sporax._src.core.primitive import Gradient, Tier
 from sporax._src.core.promotion import convert
 from sporax._src.core.signatures import Signature, broadcasting
 from sporax._src.core.state import state
@@ -51,11 +53,9 @@ def _hollow(shape: Shape) -> np.ndarray:
     return np.ndarray(shape, bool, b"\0", strides=(0,) * len(shape))
 
 
-@dataclass(eq=False, repr=False)
-class GetItem(Primitive):
+class GetItem(Patterned):
     """Return `x[index]` by NumPy's rules."""
 
-    pattern: Pattern
     tier = Tier.EITHER
     reads_part = takes_half = True
 
@@ -63,6 +63,9 @@ class GetItem(Primitive):
         part = x[_index(self.pattern, indices)]
         # NumPy's view of a small part would keep the whole alive, and from being written in place.
         return part.copy() if type(part) is np.ndarray and not indices and 2 * part.size < x.size else part
+
+    def in_window(self, starts: Sequence[Array], sizes: Shape, *arrays: Array) -> Array:
+        return self.kernel(lax.dynamic_slice(arrays[0], starts, sizes), *arrays[1:])
 
     def bulk(self, x: Value, *indices: Value) -> int | None:
         if x.size <= NUMPY_LIMIT:
@@ -122,10 +125,9 @@ class Patch:
 
 
 @dataclass(eq=False, repr=False)
-class GetItemGrad(Primitive):
+class GetItemGrad(Patterned):
     """Add `part` at an index into zeros of `shape`."""
 
-    pattern: Pattern
     shape: Shape
     tier = Tier.EITHER
 
@@ -147,17 +149,25 @@ class GetItemGrad(Primitive):
             return whole.at[index].add(part)
         return jax.linear_transpose(lambda x: x[index], whole)(part)[0]  # a pad, which is faster than a scatter
 
+    def whole_shape(self, first: Value) -> Shape:
+        return self.shape
+
+    def in_window(self, starts: Sequence[Array], sizes: Shape, *arrays: Array) -> Array:
+        window = GetItemGrad(self.pattern, sizes).kernel(*arrays)
+        return lax.dynamic_update_slice(lax.full(self.shape, 0, window.dtype), window, starts)
+
     def vjp(self, part: Tensor, *rest: Tensor) -> Tensor:
         *indices, _, dout = rest
         return apply(GetItem(self.pattern), dout, *indices)
 
 
-@dataclass(eq=False, repr=False)
-class _ItemWrite(PartialWrite):
-    pattern: Pattern
-
+class _ItemWrite(Patterned, PartialWrite):
     def index(self, indices: Sequence[Array]) -> Pattern:
         return _index(self.pattern, indices)
+
+    def in_window(self, starts: Sequence[Array], sizes: Shape, *arrays: Array) -> Array:
+        x, *others = arrays
+        return lax.dynamic_update_slice(x, self.kernel(lax.dynamic_slice(x, starts, sizes), *others), starts)
 
 
 class AddItem(_ItemWrite):
