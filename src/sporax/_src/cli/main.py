@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from sporax._src.cli import check, launch, run
+from sporax._src.cli import check, launch, measure, run
 from sporax._src.version import __version__
 
 
@@ -17,5 +17,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     run.add_command(commands)
     check.add_command(commands)
     launch.add_command(commands)
+    measure.add_command(commands)
     arguments = parser.parse_args(argv)
     return arguments.handler(arguments)
