@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from parallel.planning import assert_close, by_hand, by_search, normal, trainer, zeros
 
 import sporax as ms
 from sporax import nn, ops
 from sporax._src.parallel.pipeline.schedule import Schedule
-from tests.parallel.planning import assert_close, by_hand, by_search, normal, trainer, zeros
 
 
 class Block(nn.Cell):

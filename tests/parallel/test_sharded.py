@@ -14,6 +14,7 @@ from parallel.planning import (
     by_hand,
     by_search,
     normal,
+    plan_of,
     recipes,
     strategies_of,
     trainer,
@@ -91,6 +92,17 @@ def test_an_operator_follows_its_strategy_and_keeps_its_result(name):
     assert_close(function(x), expected)
     found = strategies_of(ms.explain(function, x), name.partition("-")[0])
     assert any(each[: len(strategy)] == strategy[: len(each)] for each in found)
+
+
+@pytest.mark.parametrize(("counts", "strategy"), [((4, 2), (4, 2)), ((2, 1, 6), (2, 2, 2))])
+def test_a_strategy_for_tile_splits_the_copies(counts, strategy):
+    tile = ops.Tile().shard((strategy,))
+    function = ms.value_and_grad(lambda x: tile(x, counts).cumsum(-1).sin())
+    expected = function(ROWS)
+    by_hand()
+    assert_close(function(ROWS), expected)
+    (step,) = [step for step in plan_of(function, ROWS).steps.values() if step.name.startswith("Tile")]
+    assert step.choices.counts[step.choice] == strategy
 
 
 def test_a_split_of_the_axes_that_windows_slide_along_is_reported():

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import sporax as ms
+
 PROGRAMS = Path(__file__).with_name("programs")
 SPORAX = [sys.executable, "-m", "sporax"]
 LIMIT = 600  # seconds; only a job that hangs gets near it
@@ -78,6 +80,22 @@ def test_training_on_four_processes_equals_one():
 def test_planned_programs_on_two_processes_equal_one(tmp_path):
     with launched("-n", 2, PROGRAMS / "planned.py", tmp_path) as job:
         assert_done(job, range(2), 2)
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_pipelines_across_processes_equal_one(size, tmp_path):
+    with launched("-n", size, PROGRAMS / "pipelined.py", tmp_path, 4 // size) as job:
+        assert_done(job, range(size), size)
+
+
+def test_measuring_a_job_prints_a_call_that_describes_its_links():
+    with launched("-n", 2, "-m", "sporax", "measure") as job:
+        status, output = finish(job)
+    assert status == 0, output
+    figures = {name: float(number) for name, number in re.findall(r"^    (\w+)=(\S+),$", output, re.MULTILINE)}
+    assert {"device_flops", "memory_bandwidth", "link_bandwidth", "link_latency"} <= figures.keys()
+    assert "network_bandwidth" not in figures
+    ms.parallel.set_cost_model_context(**figures)
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ class Tile(Primitive):
 
     tier = Tier.EITHER
     takes_half = True
+    strategy_is_for_output = True  # MindSpore shares out the copies, and every device has the whole of what is copied
 
     def __call__(self, input: Tensor, dims: ShapeLike) -> Tensor:
         extra = len(counts := as_ints(self, "dims", dims, at_least=0)) - require_tensor(self, "input", input).ndim
@@ -60,8 +61,8 @@ class Tile(Primitive):
         return namespace(x).tile(x, counts)
 
     def dimension_signature(self, x: Value, counts: tuple[int, ...]) -> Signature:
-        others = tuple([axis if 1 in pair else None for axis, pair in enumerate(zip(counts, x.shape, strict=True))])
-        return Signature((others,), (others,))
+        single = tuple([axis if count == 1 else None for axis, count in enumerate(counts)])
+        return Signature((single,), (tuple(range(len(counts))),))
 
     def vjp(self, x: Tensor, counts: tuple[int, ...], out: Tensor, dout: Tensor) -> Tensor:
         copies = reshape(dout, [length for pair in zip(counts, x.shape, strict=True) for length in pair])

@@ -63,7 +63,8 @@ def _cost(plan: Plan, chain: Chain, layer: Layer, devices: int) -> Cost:
     kept, arriving = sum(saved.values()) * bool(task.roles.gradients), sum(entering.values())
     machines = 1 + (0 < task.hardware.devices_per_machine < devices)
     arrival = float(task.hardware.collective(PERMUTE, arriving, 2, machines))
-    held = sum(resting.values()) + max(inside.values(), default=0)
+    terms = sum(size for node in layer if node in plan.steps for size, count in plan.terms_of(node) if count > 1)
+    held = sum(resting.values()) + terms + max(inside.values(), default=0)
     return Cost(seconds["forward"], seconds["backward"], arrival, seconds["update"], held, kept, min(kept, arriving))
 
 
@@ -90,6 +91,14 @@ class Pipeline:
         """The visit of each forward node."""
         spans = enumerate(self.spans)
         return {node: visit for visit, span in spans for layer in self.layers[span.start : span.stop] for node in layer}
+
+    @property
+    def estimate(self) -> float:
+        """`seconds` as `best_spans` counts them, without going through the schedule."""
+        passes = [x.forward + x.backward for x in self.visits]
+        return sum(passes) + max(
+            (self.schedule.count - 1) * p + x.once for p, x in zip(passes, self.visits, strict=True)
+        )
 
     @functools.cached_property
     def timeline(self) -> dict[Turn, tuple[float, float]]:

@@ -13,15 +13,18 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
+from sporax._src.core.ir import Node
 from sporax._src.parallel.context import settings
 from sporax._src.parallel.pipeline.cuts import Cost, Span, best_spans
 from sporax._src.parallel.pipeline.layers import Chain, Layer, stages_in
 from sporax._src.parallel.pipeline.plan import Pipeline, layer_costs
 from sporax._src.parallel.pipeline.schedule import Schedule
 from sporax._src.parallel.planner.annotation import Batching
+from sporax._src.parallel.planner.costs import computing
 from sporax._src.parallel.planner.micro_batches import Loops, MicroBatch
 from sporax._src.parallel.planner.plan import Plan, readable
 from sporax._src.parallel.planner.problem import Repetition, Task
+from sporax._src.parallel.planner.strategies import choices_of
 from sporax._src.parallel.planner.tasks import chooses_stages, searches
 
 # The share of a step's time that all the memory is taken to be worth.
@@ -79,6 +82,15 @@ def _divisors(number: int) -> list[int]:
     return [divisor for divisor in range(1, number + 1) if number % divisor == 0]
 
 
+def _work(costs: Sequence[Cost], count: int) -> float:
+    return sum(count * (x.forward + x.backward) + x.once for x in costs)
+
+
+def _if_balanced(costs: Sequence[Cost], width: int, count: int) -> float:
+    """Return the seconds of a step whose stages are all equal: a stage's work, and its wait for one micro-batch."""
+    return (_work(costs, count) + (width - 1) * sum(x.forward + x.backward for x in costs)) / width
+
+
 @dataclass
 class _Search:
     task: Task
@@ -93,24 +105,39 @@ class _Search:
         return found
 
     def best_shape(self, widths: Sequence[int], counts: Sequence[int]) -> tuple[int, int]:
-        """Return the numbers of stages and of micro-batches whose estimate is the best."""
-        roles, hardware = self.task.roles, self.task.hardware
-        flops = sum(roles.works[x].signature.flops * (1 + len(roles.gradients.get(x, ()))) for x in self.chain.repeated)
-        ideal = flops * self.chain.loops.count / self.task.devices / hardware.device_flops
-        best, least, refusals = None, math.inf, []
-        for bound, width, count in sorted((ideal * (m + n - 1) / m, n, m) for n in widths for m in counts):
-            if bound >= least:
-                break
+        """Return the numbers of stages and of micro-batches whose estimate is the best.
+
+        Shapes are taken by a lower bound on their time, which rises once their stages are planned without a thought for
+        memory. Smaller micro-batches never make less work, so that raises the bounds of the count's multiples too.
+        """
+        ideal = sum(map(self._alone, self.chain.repeated)) * self.chain.loops.count / self.task.devices
+        bounds = {(width, count): ideal * (count + width - 1) / count for width in widths for count in counts}
+        best, least, refusals, planned = None, math.inf, [], set()
+        while bounds and bounds[shape := min(bounds, key=bounds.__getitem__)] < least:
+            width, count = shape
+            del bounds[shape]
+            if shape in planned:
+                if found := self._best(width, count, least, is_estimate=True):
+                    best, least = shape, found.estimate
+                continue
             try:
-                found = self._best(width, count, least, is_estimate=True)
+                _, costs = next(self._plans(width, count, 1, is_estimate=True))
             except RuntimeError as refusal:  # a strategy by hand needs more devices, or a larger micro-batch
                 refusals.append(refusal)
                 continue
-            if found is not None:
-                best, least = (width, count), found.seconds
+            for n, m in [(n, m) for n, m in bounds if n == width and m % count == 0]:
+                bounds[n, m] = max(bounds[n, m], _work(costs, count) / n + ideal * (n - 1) / m)
+            bounds[shape] = _if_balanced(costs, width, count)
+            planned.add(shape)
         if best is None:
             raise refusals[0] if len(refusals) == len(widths) * len(counts) else self._nothing_fits()
         return best
+
+    def _alone(self, node: Node) -> float:
+        """Return the seconds of an operator and its gradients on one device."""
+        roles = self.task.roles
+        whole = choices_of(roles.works[node], (), (), False)
+        return float(computing(self.task.hardware, whole, len(roles.gradients.get(node, ())))[0])
 
     def _nothing_fits(self) -> RuntimeError:
         capacity = readable(self.task.hardware.device_memory_capacity)
@@ -138,8 +165,7 @@ class _Search:
         in_flight = [count if drains else min(count, width - stage) for stage in range(width)]
         capacity, best = self.task.hardware.device_memory_capacity, None
         for plan, costs in self._plans(width, count, sum(in_flight) / width, is_estimate):
-            passes = sum(x.forward + x.backward for x in costs)
-            if self.stages is None and passes * (1 + (count - 1) / width) >= to_beat:
+            if self.stages is None and _if_balanced(costs, width, count) >= to_beat:
                 break  # leaner plans are slower still
             spans = (
                 [Span(n, n, n + 1) for n in range(len(costs))]
@@ -150,8 +176,8 @@ class _Search:
                 continue
             found = Pipeline(plan, self.chain, self.layers, costs, spans, schedule, width, self.stages is None)
             fits = self.task.policy != "search" or not self.stages or max(found.memory) <= capacity
-            if fits and found.seconds < to_beat:
-                best, to_beat = found, found.seconds
+            if fits and found.estimate < to_beat:
+                best, to_beat = found, found.estimate
             if fits and all(span.start == span.kept_from for span in spans):
                 break
         return best
@@ -159,7 +185,7 @@ class _Search:
     def _plans(self, width: int, count: int, in_flight: float, is_estimate: bool) -> Iterator[tuple[Plan, list[Cost]]]:
         """Yield ever leaner plans for the inside of the stages, each with the costs of the layers."""
         chain, task = self.chain, self.task
-        repetition = Repetition(count, chain.repeated, set(chain.loops.deferred.values()), in_flight)
+        repetition = Repetition(count, chain.repeated, chain.loops.deferred_weights, in_flight)
         stand_ins = self._stand_ins if is_estimate else range(len(self.layers))
         kept = collections.Counter(stand_ins)
         if is_estimate:

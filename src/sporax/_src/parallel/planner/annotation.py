@@ -110,7 +110,7 @@ class NodePlacer(Placer):
         with _new_nodes() as nodes:
             values, weights = _with_axes(inputs), [(read(x), counts) for x, counts in parameters]
             result = call()
-        if in_strategy is not None and (isinstance(owner, str) or not _bind(nodes, who, in_strategy, values)):
+        if in_strategy is not None and (isinstance(owner, str) or not _bind(nodes, owner, in_strategy, values)):
             _request(nodes, who, in_strategy, values)
         for value, counts in weights:
             _request(nodes, who, (counts,), [value], "Parameter")
@@ -181,14 +181,19 @@ def _request(nodes: Sequence[Node], who: str, strategy: Strategy, values: list[V
         _demand(node, Demand(request, {place: values.index(x) for place, x in enumerate(node.operands) if x in values}))
 
 
-def _bind(nodes: Sequence[Node], name: str, strategy: Strategy, values: list[Value]) -> bool:
+def _bind(nodes: Sequence[Node], op: Primitive, strategy: Strategy, values: list[Value]) -> bool:
     """Put an operator's strategy on the node that is that very operator, and tell whether there is one."""
-    shapes = tuple(x.shape for x in values)
-    for node in nodes:
-        places = [place for place, x in enumerate(node.operands) if x.shape]
-        alike = tuple(node.operands[place].shape for place in places) == shapes[: len(places)]
-        if places and alike and node.op.name == name:
-            request = Request(name, strategy, shapes, is_binding=True)
+    for node in (node for node in nodes if node.op.name == op.name):
+        places, role = [place for place, x in enumerate(node.operands) if x.shape], "input"
+        tensors, shapes = [*node.operands, *node.outputs], tuple(x.shape for x in values)
+        if (
+            getattr(op, "strategy_is_for_output", False)
+            and strategy
+            and len(strategy[0] or ()) == len(tensors[-1].shape)
+        ):
+            places, role, shapes = [len(tensors) - 1], "output", (tensors[-1].shape,)
+        if places and tuple(tensors[place].shape for place in places) == shapes[: len(places)]:
+            request = Request(op.name, strategy, shapes, role, is_binding=True)
             for other in nodes:
                 _demand(other, Demand(request, {x: i for i, x in enumerate(places)} if other is node else {}))
             return True

@@ -102,12 +102,18 @@ class Elimination:
 
 def _least_sum(tables: Sequence[Table], shape: Sequence[int]) -> np.ndarray:
     """Return the minimum over the first axis of a sum of tables, each given with the axes that it has."""
-    terms = [
-        table.transpose(np.argsort(axes)).reshape([n if axis in axes else 1 for axis, n in enumerate(shape)])
-        for axes, table in sorted(tables, key=lambda pair: pair[1].size)
-    ]
-    least, step = np.full(shape[1:], np.inf), max(1, _CHUNK // math.prod(shape[1:]))
-    for start in range(0, shape[0], step):
-        first, *others = (term[start : start + step] for term in terms)
-        np.minimum(least, sum(others, first).min(0), out=least)
+    merged: list[np.ndarray] = []  # a table joins one that has all its axes, which costs no pass over the whole sum
+    for axes, table in sorted(tables, key=lambda pair: -pair[1].size):
+        term = table.transpose(np.argsort(axes)).reshape([n if axis in axes else 1 for axis, n in enumerate(shape)])
+        if hosts := [i for i, x in enumerate(merged) if np.broadcast_shapes(x.shape, term.shape) == x.shape]:
+            merged[hosts[-1]] = np.add(merged[hosts[-1]], term, order="C")
+        else:
+            merged.append(np.ascontiguousarray(term))
+    if len(merged) == 1:
+        return merged[0].min(0)
+    terms = [np.broadcast_to(term, shape) for term in merged]
+    least, step = np.empty(shape[1:]), max(1, _CHUNK * shape[1] // math.prod(shape))
+    for start in range(0, shape[1], step):
+        first, *others = (term[:, start : start + step] for term in terms)
+        sum(others, first).min(0, out=least[start : start + step])
     return least

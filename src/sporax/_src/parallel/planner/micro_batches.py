@@ -145,6 +145,12 @@ class Loops:
         """The number of micro-batches."""
         return max((loop.count for loop in self.all), default=1)
 
+    @property
+    def deferred_weights(self) -> dict[tuple[Node, int], Value]:
+        """For each of the `deferred` operands, the value from outside the loop that it is, or was converted from."""
+        found = {product: primal(self.makers[total.inputs[0]]) for total, product in self.deferred.items()}
+        return {product: first[0].operands[first[1]] for product, first in found.items() if first}
+
     def _product_behind(self, total: Node) -> tuple[Node, int] | None:
         """Return the forward MatMul, and the place of its operand, whose gradient a Total takes as it is."""
         node, marked = self.makers.get(total.inputs[0]), None

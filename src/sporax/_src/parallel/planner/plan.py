@@ -159,10 +159,11 @@ class Plan:
                     fetched.add((x, layout))
                     found[node] += self._moves(size, home, layout, "forward")
                 if is_output or place in gradients:
-                    is_deferred = (node, place) in problem.repetition.deferred
-                    phase = "forward" if is_output else "update" if is_deferred else "backward"
+                    widening = problem.repetition.widening(node, place)
+                    phase = "forward" if is_output else "update" if widening else "backward"
                     sums = costs.partial_sums(self.task.hardware, step.choices, place)
                     part, terms, machines = (int(each[step.choice]) for each in sums)
+                    part, size = (int(each * (widening or 1)) for each in (part, size))
                     found[node] += [Transfer(ALL_REDUCE, part, terms, machines, phase)] * (terms > 1)
                     found[node] += self._moves(size, layout, home, phase)
         for weight, slot in {weight: slot for slot, weight in problem.roles.slots.items()}.items():
@@ -176,6 +177,14 @@ class Plan:
         split = {factor for factor, count in counts if count > 1}
         return batch in split, bool(split - {batch})
 
+    def terms_of(self, node: Node) -> Iterator[tuple[float, int]]:
+        """Yield the bytes of each gradient that an operator adds up over micro-batches, and how many have a term."""
+        step = self.steps[node]
+        for place in self.task.roles.gradients.get(node, ()):
+            if widening := self._problem.repetition.widening(node, place):
+                part, terms, _ = costs.partial_sums(self.task.hardware, step.choices, place)
+                yield part[step.choice] * widening, terms[step.choice]
+
     def phases_of(self, subject: Node | Value) -> dict[str, float]:
         """Return the predicted seconds of a forward operator or a weight, in each phase of a step."""
         problem, hardware = self._problem, self.task.hardware
@@ -183,11 +192,12 @@ class Plan:
         if isinstance(subject, Node):
             step, gradients = self.steps[subject], len(problem.roles.gradients.get(subject, ()))
             once, in_all = (float(costs.computing(hardware, step.choices, n)[step.choice]) for n in (0, gradients))
-            seconds.update(forward=once, backward=in_all - once)
+            adding = sum(float(accumulating(hardware, size, 1)) for size, _ in self.terms_of(subject))
+            seconds.update(forward=once, backward=in_all - once + adding)
         elif subject in problem.updated:
             size, (parts, slot_parts) = size_in_bytes(subject), self._parts_of_weight(subject)
             seconds["update"] = float(updating(hardware, size, problem.slot_counts[subject], parts, slot_parts))
-            seconds["backward"] = float(accumulating(hardware, size, parts)) if self.task.repetition else 0
+            seconds["backward"] = float(accumulating(hardware, size, parts)) * (subject in problem.accumulated)
         for x in self.transfers.get(subject, ()):
             seconds[x.phase] += hardware.collective(x.kind, x.size, x.devices, x.machines)
         return seconds

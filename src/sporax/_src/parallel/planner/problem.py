@@ -40,12 +40,18 @@ class Repetition:
 
     count: int  # of micro-batches
     nodes: Collection[Node]  # those that run for each
-    deferred: Collection[tuple[Node, int]]  # the operands whose gradients are summed among devices only once
+    # The operands whose gradients are summed among devices only once, each with the weight whose type the terms have.
+    deferred: Mapping[tuple[Node, int], Value]
     in_flight: float  # how many micro-batches' activations a stage holds, on average
     price: float = 0.0  # the seconds that a byte is worth: stages fit in memory one by one, so no cap holds for all
     # For an estimate from another capture: its batch is `shrink` times too large, and `sample` stands for all nodes.
     shrink: int = 1
     sample: Mapping[Node, int] | None = None
+
+    def widening(self, node: Node, place: int) -> float:
+        """Return how many times larger than an operand its deferred gradient is, or 0 if it has none."""
+        weight = self.deferred.get((node, place))
+        return 0 if weight is None else weight.dtype.itemsize / node.operands[place].dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -86,16 +92,20 @@ def _operator_costs(
     choices: Choices,
     gradients: tuple[tuple[int, float], ...],
     weights: tuple[int, ...],
+    runs: int,
     kept: tuple[tuple[int, float], ...],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`gradients` come with the share of the runs that sum them, and `kept` tensors with their number of copies."""
+    """`gradients` come with their `widening`, and `kept` tensors with their number of copies."""
     work = choices.work
     seconds = costs.computing(hardware, choices, len(gradients))
-    for tensor, share in (*gradients, *((i, 1) for i in range(len(work.signature.inputs), len(work.shapes)))):
-        seconds = seconds + share * hardware.collective(ALL_REDUCE, *costs.partial_sums(hardware, choices, tensor))
     memory = sum((copies * work.sizes[i] / choices.tensors[i].parts for i, copies in kept), np.zeros_like(seconds))
-    for size, terms, _ in (costs.partial_sums(hardware, choices, tensor) for tensor in weights):
-        memory = memory + size * (terms > 1)  # a device's own term of a weight's gradient, beside the sum
+    for tensor, widening in (*gradients, *((i, 0) for i in range(len(work.signature.inputs), len(work.shapes)))):
+        part, terms, machines = costs.partial_sums(hardware, choices, tensor)
+        size = part * (widening or 1)
+        summing = hardware.collective(ALL_REDUCE, size, terms, machines)
+        seconds = seconds + (summing / runs + accumulating(hardware, size, 1) if widening else summing)
+        if widening or tensor in weights:
+            memory = memory + size * (terms > 1)  # a device's own term of a weight's gradient, beside the sum
     return seconds, memory
 
 
@@ -119,7 +129,7 @@ def updating(
     return np.asarray(size * (2 / parts + (1 + 2 * slots) / slot_parts) / hardware.memory_bandwidth)
 
 
-def accumulating(hardware: Hardware, size: int, parts: np.ndarray | int) -> np.ndarray:
+def accumulating(hardware: Hardware, size: np.ndarray | float, parts: np.ndarray | int) -> np.ndarray:
     """Return the seconds to add one micro-batch's gradient to a weight's total."""
     return np.asarray(2 * size / parts / hardware.memory_bandwidth)
 
@@ -146,7 +156,7 @@ class Problem:
 
     def __init__(self, task: Task) -> None:
         self.task, self.mesh, self.roles = task, task.mesh, task.roles
-        self.repetition = task.repetition or Repetition(1, (), (), 1)
+        self.repetition = task.repetition or Repetition(1, (), {}, 1)
         self.notes: list[str] = []
         self.choices: dict[Node, Choices] = {}
         self.readers: dict[Value, list[tuple[Node, int]]] = collections.defaultdict(list)
@@ -157,6 +167,8 @@ class Problem:
         self.terms: list[Term] = []
         self.slot_counts = collections.Counter(self.roles.slots.values())
         self.updated = set(task.graph.inputs[: task.state_count]) if self.roles.gradients else set()
+        # The weights whose totals over micro-batches lie as they do. A product keeps its own terms of the others.
+        self.accumulated = self.updated - set(self.repetition.deferred.values()) if task.repetition else set()
         guesses = dict(self._choose())
         self._kept: set[Value] = set(task.parameters)
         self._largest = max(self.choices, key=self._working_set, default=None)
@@ -227,7 +239,7 @@ class Problem:
             self._add_home(weight, *dict.fromkeys([nowhere, *(x for _, layouts in readers for x in layouts.items)]))
         (variable, layouts), finer = self.homes[weight], (task.slot_parts or {}).get(weight, 1)
         facts = weight.shape, size_in_bytes(weight), self.slot_counts[weight], finer, weight in self.updated
-        terms = self.repetition.count if task.repetition else 0
+        terms = self.repetition.count * (weight in self.accumulated)
         self._add_term((variable,), _weight_costs(task.hardware, layouts, *facts, terms), alike, alike)
 
     def _add_operator(self, node: Node, guess: int) -> None:
@@ -241,14 +253,14 @@ class Problem:
                 self._add_home(x, deal(self.mesh, counts))
         variable = self._add_variable(node, len(choices.counts), guess)
         gradients = sorted(self.roles.gradients.get(node, ()))
-        shares = {place: 1 / runs if (node, place) in repetition.deferred else 1 for place in gradients}
+        widenings = {place: repetition.widening(node, place) for place in gradients}
         saved = self.roles.saved.get(node, set())
         weights = tuple([place for place in gradients if operands[place] in task.parameters and not task.repetition])
-        cost = _operator_costs(task.hardware, choices, tuple(shares.items()), weights, self._keep(node))
+        cost = _operator_costs(task.hardware, choices, tuple(widenings.items()), weights, runs, self._keep(node))
         self._add_term((variable,), cost, alike * runs, alike)
         for place, x in enumerate(operands):
             if x in self.homes:
-                facts = choices.work.sizes[place], shares.get(place) == 1, x in saved
+                facts = choices.work.sizes[place], widenings.get(place) == 0, x in saved
                 edge = self._edge(self.homes[x], (variable, choices.tensors[place]), *facts)
                 self._add_term(*edge, alike * runs, alike * held)
         for place, x in enumerate(node.outputs, len(operands)):
