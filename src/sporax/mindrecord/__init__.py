@@ -1,5 +1,5 @@
 """Reading and writing MindRecord files."""
 
-from sporax._src.dataset.records.converters import *
+from sporax._src.dataset.converters import *
 from sporax._src.dataset.records.reader import *
 from sporax._src.dataset.records.writer import *

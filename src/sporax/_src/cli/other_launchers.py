@@ -82,7 +82,7 @@ def mpirun(arguments: list[str]) -> int:
     add("-H", *_spellings("host"), *_spellings("hostfile"), dest="hosts", help="needs Open MPI itself")
     for count, names in _IGNORED_BY_MPIRUN.items():
         for name in names:
-            add(*_spellings(name), help="ignored", **{"nargs": count} if count else {"action": "store_true"})  # type: ignore[arg-type]
+            add(*_spellings(name), help="ignored", **{"nargs": count} if count else {"action": "store_true"})
     add("command", nargs=argparse.REMAINDER, help="a program and its arguments")
     options = parser.parse_args(arguments)
 

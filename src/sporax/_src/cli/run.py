@@ -69,7 +69,7 @@ def run(command: list[str], is_module: bool) -> int:
 
 def _prepare_children() -> None:
     """Have every Python that this process starts, by whatever name or launcher, run as under `sporax run`."""
-    paths = {
+    paths: dict[str, list[object]] = {
         "PYTHONPATH": [STARTUP, os.environ.get("PYTHONPATH")],
         "PATH": [STARTUP / "first", os.environ.get("PATH", os.defpath), STARTUP / "last"],
     }

@@ -132,7 +132,7 @@ CURES: dict[str, Callable[[Any], Cures]] = {
 
 _PLACES_OF_POINTS = {"arrowedLine": (1, 2), "circle": (1,), "line": (1, 2), "putText": (2,), "rectangle": (1, 2)}
 
-_ABSTRACT_COLLECTIONS = (
+_ABSTRACT_COLLECTIONS: tuple[str, ...] = (
     "Callable", "Collection", "Container", "Generator", "Hashable", "ItemsView", "Iterable", "Iterator", "KeysView",
     "Mapping", "MutableMapping", "MutableSequence", "MutableSet", "Reversible", "Sequence", "Set", "Sized",
     "ValuesView",

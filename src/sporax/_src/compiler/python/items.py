@@ -8,7 +8,7 @@ from typing import Any
 
 from sporax._src.core import tree
 
-DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+DICT_VIEWS: tuple[type[Any], ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 class Items:
@@ -52,7 +52,7 @@ class Items:
         return self.sequence() + self._kind(other)
 
     def __radd__(self, other: Any) -> Any:
-        return other + type(other)(self) if isinstance(other, tuple | list) else NotImplemented
+        return type(other)([*other, *self]) if isinstance(other, tuple | list) else NotImplemented
 
     def __repr__(self) -> str:
         return repr(self.sequence())
