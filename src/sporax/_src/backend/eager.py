@@ -95,9 +95,14 @@ def _on_host(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...] 
     if not op.suits_numpy(*arguments):
         return None
     try:
-        return _in_float32(op, inputs, arguments) if widens else _values(_QUIET.copy().run(op.kernel, *arguments))
+        if widens:
+            return _in_float32(op, inputs, arguments)
+        result = _QUIET.copy().run(op.kernel, *arguments)
     except NeedsXLAError:
         return None
+    if type(result) is np.ndarray and (dtype := dtypes.BY_NUMPY.get(result.dtype)) is not None:
+        return Value(result, result.shape, dtype)
+    return _values(result)
 
 
 def _in_float32(op: Primitive, inputs: Sequence[Any], arguments: list[Any]) -> Value | tuple[Value, ...]:

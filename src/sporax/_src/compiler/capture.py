@@ -10,6 +10,7 @@ from sporax._src.compiler.flow.intrinsics import callee
 from sporax._src.compiler.python.guards import Guard
 from sporax._src.compiler.python.items import complete
 from sporax._src.compiler.python.objects import tags_of
+from sporax._src.compiler.python.reporting import reads_reported
 from sporax._src.compiler.python.results import Results
 from sporax._src.compiler.python.session import Session
 from sporax._src.compiler.python.slots import same
@@ -82,7 +83,7 @@ def _attempt(
         session.see(x)
     results = Results(session.known)
     placer = NodePlacer(batching, session.watch) if is_planned() else None
-    with changed(observer=session, in_try=False, placer=placer), Scope() as scope:
+    with reads_reported(), changed(observer=session, in_try=False, placer=placer), Scope() as scope:
         try:
             result = results.recipe(_call(session, scope, function, args, kwargs))
         finally:

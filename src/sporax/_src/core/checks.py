@@ -120,7 +120,13 @@ def require_choice(who: Any, name: str, x: T, choices: Collection[Any]) -> T:
 
 def as_ints(who: Any, name: str, x: Any, length: int | None = None, at_least: int | None = None) -> tuple[int, ...]:
     """Return an int, a sequence of ints or an integer tensor as a tuple. A lone int is repeated to `length`."""
-    if type(x) is not int and not (type(x) is tuple and set(map(type, x)) <= {int}):
+    if type(x) is tuple and length is None:
+        for item in x:
+            if type(item) is not int or (at_least is not None and item < at_least):
+                break
+        else:
+            return x
+    if type(x) is not int:
         x = static(x, f"'{name}' of {name_of(who)}")
     items = x if isinstance(x, tuple) else (x,) * (length or 1)
     if length is not None and len(items) != length:
@@ -130,7 +136,9 @@ def as_ints(who: Any, name: str, x: Any, length: int | None = None, at_least: in
 
 def as_axis(who: Any, axis: Any, rank: int, name: str = "axis") -> int:
     """Return an axis counted from the front. A 0-d tensor is treated as having one."""
-    axis = axis if type(axis) is int else require_int(who, name, static(axis, f"'{name}' of {name_of(who)}"))
+    if type(axis) is int and -rank <= axis < rank:
+        return axis % rank
+    axis = require_int(who, name, static(axis, f"'{name}' of {name_of(who)}"))
     rank = max(rank, 1)
     if not -rank <= axis < rank:
         raise ValueError(f"{name_of(who)} needs '{name}' in [{-rank}, {rank}), but got {axis}.")
@@ -139,6 +147,8 @@ def as_axis(who: Any, axis: Any, rank: int, name: str = "axis") -> int:
 
 def as_axes(who: Any, axes: Any, rank: int, name: str = "axis") -> tuple[int, ...]:
     """Return distinct axes counted from the front. None and () mean all of them."""
+    if type(axes) is int and rank:
+        return (as_axis(who, axes, rank, name),)
     found = () if axes is None else tuple([as_axis(who, axis, rank, name) for axis in as_ints(who, name, axes)])
     if len(set(found)) < len(found):
         raise ValueError(f"{name_of(who)} needs '{name}' to name each axis once, but got {axes}.")

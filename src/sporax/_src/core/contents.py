@@ -29,6 +29,8 @@ def contents(tensor: Handle, needed_by: str) -> np.ndarray:
 
 def static(x: Any, needed_by: str) -> Any:
     """Return a shape, an axis or the like with each tensor and NumPy value in it as Python numbers."""
+    if x is None or type(x) is int:
+        return x
     if isinstance(x, Handle):
         x = contents(x, needed_by)
     if isinstance(x, np.ndarray | np.generic):

@@ -17,7 +17,7 @@ __all__ = [
 ]  # fmt: skip
 
 _BY_NAME: dict[str, Type] = {}
-_BY_NUMPY: dict[np.dtype, DType] = {}
+BY_NUMPY: dict[np.dtype, DType] = {}
 
 
 class Type:
@@ -55,7 +55,7 @@ class DType(Type):
         self.itemsize = self.numpy.itemsize
         self.is_floating_point = kind == "f"
         self.is_complex = kind == "c"
-        _BY_NUMPY[self.numpy] = self
+        BY_NUMPY[self.numpy] = self
 
     # Libraries replace how types print, so files and keys use `name`.
     def __str__(self) -> str:
@@ -137,7 +137,7 @@ def named(name: str) -> Type:
 
 def from_numpy(dtype: np.dtype) -> DType:
     """Return the element type of a NumPy or JAX array."""
-    found = _BY_NUMPY.get(dtype)
+    found = BY_NUMPY.get(dtype)
     if found is not None:
         return found
     if dtype.kind in "US":

@@ -11,8 +11,10 @@ import numpy as np
 from sporax._src.core import dtypes
 from sporax._src.core.checks import describe, name_of
 from sporax._src.core.dtypes import DType
-from sporax._src.core.handle import Handle, as_tensor, constant
+from sporax._src.core.handle import Handle, as_tensor, constant, wrap
+from sporax._src.core.ir import Value
 from sporax._src.core.lengths import is_free
+from sporax._src.core.state import state
 
 if TYPE_CHECKING:
     from sporax._src.tensor.tensor import Tensor
@@ -80,8 +82,8 @@ def promote_pair(who: Any, x: Any, y: Any, floating: bool = False) -> Sequence[T
         if isinstance(y, Handle):
             if y.__storage__.dtype is dtype and not y.__is_number__ and dtype.kind in ("fc" if floating else "biufc"):
                 return x, y  # type: ignore[return-value]
-        elif dtype is dtypes.float32 and type(y) is float and -1e38 < y < 1e38:
-            return x, constant(np.array(y, np.float32))  # type: ignore[return-value]
+        elif dtype is dtypes.float32 and type(y) in (float, int) and -1e38 < y < 1e38:
+            return x, wrap(Value(np.asarray(y, np.float32), (), dtype, state.scope))  # type: ignore[return-value]
     return promote(who, x, y, floating=floating)
 
 
@@ -91,6 +93,11 @@ def _as_operand(x: object) -> Tensor:
 
 def promote(who: Any, *operands: Any, floating: bool = False) -> list[Tensor]:
     """Return tensors and numbers as tensors of one type; with `floating`, integers become float32."""
+    dtype = operands[0].__storage__.dtype if isinstance(operands[0], Handle) else dtypes.string
+    if dtype.kind in ("fc" if floating else "biufc") and all(
+        [isinstance(x, Handle) and x.__storage__.dtype is dtype and not x.__is_number__ for x in operands]  # noqa: C419
+    ):
+        return list(operands)
     operands = tuple([_as_operand(x) if isinstance(x, list | tuple | np.ndarray) else x for x in operands])
     dtype = result_type(who, *operands)
     if floating and dtype.kind in "biu":

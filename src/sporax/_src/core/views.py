@@ -60,12 +60,12 @@ class View:
         self.memory, self.path, self.value = memory, path, value
         self.shape, self.dtype = value.shape, value.dtype
         # The base's value when this was taken, by a weak reference, which lets a write to the base reuse its array.
-        self.seen = _NEVER if self._borrows() else weakref.ref(memory.base.__storage__.read())
+        whole = memory.base.__storage__
+        self.seen = _NEVER if type(whole) is Shared and self._borrows(whole) else weakref.ref(whole.read())
 
-    def _borrows(self) -> bool:
+    def _borrows(self, whole: Shared) -> bool:
         """Tell whether it is cheaper to take the part again than to see if the base has changed."""
-        storage = self.memory.base.__storage__
-        return type(storage) is Shared and storage.can_lend() and hasattr(self._steps()[0], "reads_part")
+        return whole.can_lend() and hasattr(self._steps()[0], "reads_part")
 
     @property
     def is_whole(self) -> bool:
@@ -82,7 +82,9 @@ class View:
 
     def read(self) -> Value:
         storage = self.memory.base.__storage__
-        if type(storage) is Shared and self._borrows():
+        if storage is self.seen():
+            return self.value
+        if type(storage) is Shared and self._borrows(storage):
             self.seen, fresh = _NEVER, self.part_of(self.memory.base).__storage__.read()
             if not same_bytes(np.asarray(fresh.data), np.asarray(self.value.data)):
                 self.value = fresh
@@ -120,7 +122,7 @@ def view(x: Tensor, step: Step, part: Tensor) -> Tensor:
     storage, earlier = x.__storage__, None
     if type(storage) is View:
         memory, earlier = storage.memory, storage.path
-    elif (found := memory_of(x)) is not None:
+    elif x.__memory__ is not None and (found := x.__memory__()) is not None:
         memory = found
     else:
         memory = Memory(x)

@@ -64,7 +64,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         (2, 4)
     """
     require_type("cat", "tensors", tensors, tuple, list)
-    if any(is_tensor(x) and x.shape == (0,) for x in tensors):
+    if (0,) in [x.shape for x in tensors if is_tensor(x)]:
         promoted = promote("cat", *[require_tensor("cat", "tensors", x) for x in tensors])
         tensors = [x for x in promoted if x.shape != (0,)]
         if not tensors:

@@ -40,11 +40,6 @@ class Members(Reporting):
 
     if not TYPE_CHECKING:  # a type checker would take these to allow any attribute at all
 
-        def __getattribute__(self, name):
-            if (observer := state.observer) is not None and name[:2] != "__":
-                observer.see_attribute(self, name)
-            return object.__getattribute__(self, name)
-
         def __getattr__(self, name):
             return member(self, name)
 

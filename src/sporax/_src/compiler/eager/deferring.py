@@ -63,7 +63,7 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
         trace = None
     for x in inputs:
         if type(x) is Value:
-            if x.array is None and trace is not None and x.promise is trace:
+            if trace is not None and x.promise is trace:
                 break
             if (size := math.prod(x.shape)) > largest:
                 largest = size

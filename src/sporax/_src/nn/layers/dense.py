@@ -17,7 +17,7 @@ from sporax._src.core.typing import InitializerLike
 from sporax._src.nn.cell import Cell
 from sporax._src.nn.layers.activation import Activation, as_activation
 from sporax._src.ops.base.matmul import MatMul
-from sporax._src.ops.nn.dense import BiasAdd, as_rows, bidense, dense
+from sporax._src.ops.nn.dense import BiasAdd, as_rows, bidense, dense, from_rows
 from sporax._src.tensor.initializer import Uniform, initializer
 from sporax._src.tensor.parameter import Parameter
 from sporax._src.tensor.tensor import Tensor
@@ -88,8 +88,7 @@ class Dense(Cell):
         out = self.matmul(as_rows(x), weight)
         if self.has_bias and (bias := self.bias) is not None:
             out = self.bias_add(out, bias)
-        if x.ndim != 2:
-            out = out.reshape(*x.shape[:-1], out.shape[1])
+        out = from_rows(out, x)
         return self.activation(out) if self.activation_flag else out
 
     def extend_repr(self) -> str:

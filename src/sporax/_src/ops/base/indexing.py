@@ -24,6 +24,7 @@ from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant, is_tensor, read, wrap
 from sporax._src.core.ir import Array, Shape, Value
+from sporax._src.core.lengths import Lengths
 from sporax._src.core.primitive import Gradient, Tier
 from sporax._src.core.promotion import convert
 from sporax._src.core.signatures import Signature, broadcasting
@@ -41,9 +42,12 @@ if TYPE_CHECKING:
 
 TENSOR = "tensor"  # in a pattern, the place of the next index tensor
 Pattern = tuple[Any, ...]
+_BOUNDS = frozenset({int, type(None)})
 
 
 def _index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
+    if not arrays:
+        return pattern
     remaining = iter(arrays)
     return tuple([next(remaining) if item == TENSOR else item for item in pattern])
 
@@ -266,8 +270,24 @@ def _require_common_shape(shapes: list[Shape]) -> None:
         raise IndexError(f"The Tensors in an index need shapes that broadcast together, but got {shapes}.") from None
 
 
+def _is_basic(items: tuple[Any, ...], shape: Shape) -> bool:
+    """Tell quickly whether an index is of the commonest kind, and valid: ints, slices of ints, None and '...'."""
+    for item in items:
+        if type(item) is slice:
+            if type(item.start) not in _BOUNDS or type(item.stop) not in _BOUNDS or item.step is not None:
+                return False
+        elif type(item) not in _BOUNDS and item is not Ellipsis:
+            return False
+    try:
+        return not Lengths.ever_used and _hollow(shape)[items] is not None
+    except IndexError:
+        return False
+
+
 def _parse(index: Any, shape: Shape) -> tuple[Pattern, list[Tensor]]:
     """Check an index against a shape, and part what is fixed in it from its tensors."""
+    if _is_basic(plain := index if type(index) is tuple else (index,), shape):
+        return plain, []
     items = [_as_item(item) for item in _items(index)]
     spare = len(shape) - sum(map(_axes_taken, items))
     if spare < 0 or sum(item is Ellipsis for item in items) > 1:
@@ -318,6 +338,8 @@ def getitem(x: Tensor, index: Index) -> Tensor:
     """Return `x[index]`. It is a view unless the index holds a mask, or a tensor with an axis."""
     pattern, tensors = _parse(index, x.shape)
     part = apply(GetItem(pattern), x, *tensors)
+    if not tensors:
+        return view(x, Indexed(pattern), part)
     if any(tensor.shape for tensor in tensors):
         return part
     return view(x, Indexed(pattern, [wrap(read(tensor)) for tensor in tensors]), part)

@@ -67,11 +67,12 @@ class Concat(Primitive):
 
     def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
         tensors = _require_tensors(self, tensors)
-        require_rank(self, "tensors", tensors[0].shape, at_least=1)
-        axis = as_axis(self, self.axis, tensors[0].ndim)
-        if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in tensors}) > 1:
-            shapes = ", ".join(str(x.shape) for x in tensors)
-            raise ValueError(f"Concat needs shapes that differ only along axis {self.axis}, but got {shapes}.")
+        shapes = [x.__storage__.shape for x in tensors]
+        require_rank(self, "tensors", shapes[0], at_least=1)
+        axis = as_axis(self, self.axis, len(shapes[0]))
+        if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
+            given = ", ".join(map(str, shapes))
+            raise ValueError(f"Concat needs shapes that differ only along axis {self.axis}, but got {given}.")
         return apply(self, *tensors)
 
     def kernel(self, *arrays: Array) -> Array:

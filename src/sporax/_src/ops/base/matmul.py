@@ -57,11 +57,12 @@ class BatchMatMul(Primitive):
 
     @also_named(x="a", y="b", input="a", mat2="b")
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        require_kind(self, "a", require_tensor(self, "a", a).dtype, NUMBER)
-        if a.dtype is not require_tensor(self, "b", b).dtype:
+        left, right = require_tensor(self, "a", a).__storage__, require_tensor(self, "b", b).__storage__
+        require_kind(self, "a", left.dtype, NUMBER)
+        if left.dtype is not right.dtype:
             require_same_dtype(self, a=a, b=b)
-        self._require_matrices(a.shape, b.shape)
-        columns, rows = a.shape[-2 if self.transpose_a else -1], b.shape[-1 if self.transpose_b else -2]
+        self._require_matrices(left.shape, right.shape)
+        columns, rows = left.shape[-2 if self.transpose_a else -1], right.shape[-1 if self.transpose_b else -2]
         if columns != rows:
             raise ValueError(
                 f"{self.name} needs equal inner sizes, but 'a' {a.shape}{' transposed' * self.transpose_a} has "
@@ -72,7 +73,7 @@ class BatchMatMul(Primitive):
     def _require_matrices(self, a: Shape, b: Shape) -> None:
         if min(len(a), len(b)) < 2:
             raise ValueError(f"{self.name} needs inputs with at least 2 axes, but got shapes {a} and {b}.")
-        if any(m != n and 1 not in (m, n) for m, n in zip(a[-3::-1], b[-3::-1], strict=False)):
+        if a[:-2] != b[:-2] and any(m != n and 1 not in (m, n) for m, n in zip(a[-3::-1], b[-3::-1], strict=False)):
             raise ValueError(f"{self.name} needs batch axes that broadcast together, but got shapes {a} and {b}.")
 
     def suits_numpy(self, a: Array, b: Array) -> bool:
@@ -80,15 +81,15 @@ class BatchMatMul(Primitive):
 
     def bulk(self, a: Value, b: Value) -> int:
         # Some hundred multiplications take as long as one pass over an element.
-        size = math.prod(self.infer(a, b).shape)
+        size = math.prod(self._result_shape(a.shape, b.shape))
         return max(size, size * a.shape[-2 if self.transpose_a else -1] // 256)
 
     def infer(self, a: Value, b: Value) -> Value:
-        left, right = a.shape, b.shape
+        return Value(None, self._result_shape(a.shape, b.shape), a.dtype)
+
+    def _result_shape(self, left: Shape, right: Shape) -> Shape:
         stack = left[:-2] if left[:-2] == right[:-2] else np.broadcast_shapes(left[:-2], right[:-2])
-        return Value(
-            None, (*stack, left[-1 if self.transpose_a else -2], right[-2 if self.transpose_b else -1]), a.dtype
-        )
+        return (*stack, left[-1 if self.transpose_a else -2], right[-2 if self.transpose_b else -1])
 
     def kernel(self, a: Array, b: Array) -> Array:
         return kernels.matmul(a, b, self.transpose_a, self.transpose_b)
@@ -138,8 +139,10 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         >>> ops.matmul(ops.ones((5, 2, 3)), ops.ones((3, 4))).shape
         (5, 2, 4)
     """
+    if min(require_tensor("matmul", "input", input).ndim, require_tensor("matmul", "other", other).ndim) > 2:
+        return BatchMatMul()(input, other)
     for name, x in (("input", input), ("other", other)):
-        require_rank("matmul", name, require_tensor("matmul", name, x).shape, at_least=1)
+        require_rank("matmul", name, x.shape, at_least=1)
     if other.ndim == 1:
         return matmul(input, other.reshape(other.size, 1)).squeeze(-1)
     if input.ndim == 1:

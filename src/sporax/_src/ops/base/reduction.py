@@ -137,7 +137,7 @@ class ReduceMean(Reduction):
 
     def kernel(self, x: Array, axes: tuple[int, ...]) -> Array:
         total = kernels.total(x.astype(np.float64) if is_integral(x) else widened(x), axes, self.keep_dims)
-        return quotient(total, math.prod(x.shape[axis] for axis in axes)).astype(x.dtype)
+        return quotient(total, math.prod([x.shape[axis] for axis in axes])).astype(x.dtype, copy=False)
 
     def infer(self, x: Value, axes: tuple[int, ...]) -> Value:
         return self.reduced(x, axes)

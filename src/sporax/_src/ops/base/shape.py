@@ -54,11 +54,12 @@ class Reshape(Primitive):
     takes_half = True
 
     def __call__(self, input: Tensor, shape: ShapeLike) -> Tensor:
-        size = require_tensor(self, "input", input).size
-        wanted = as_ints(self, "shape", shape, at_least=-1)
-        known = math.prod(length for length in wanted if length != -1)
-        shape = tuple([size // larger(known, 1) if length == -1 else length for length in wanted])
-        if math.prod(shape) != size or wanted.count(-1) > 1:
+        size = math.prod(require_tensor(self, "input", input).__storage__.shape)
+        shape = wanted = as_ints(self, "shape", shape, at_least=-1)
+        if -1 in wanted:
+            before, after = wanted[: (place := wanted.index(-1))], wanted[place + 1 :]
+            shape = (*before, size // larger(math.prod(before + after), 1), *after)
+        if math.prod(shape) != size or -1 in shape:
             raise ValueError(f"{self.name} needs a shape for the {size} elements of {input.shape}, but got {wanted}.")
         return self._reshaped(input, shape)
 
@@ -164,7 +165,10 @@ class Transpose(Primitive):
         order = tuple([as_axis(self, axis, rank, "input_perm") for axis in as_ints(self, "input_perm", input_perm)])
         if sorted(order) != list(range(rank)):
             raise ValueError(f"Transpose needs each axis of shape {input.shape} once, but got {input_perm}.")
-        return view(input, _Permuted(order), apply(self, input, order))
+        return self._permuted(input, order)
+
+    def _permuted(self, x: Tensor, order: tuple[int, ...]) -> Tensor:
+        return view(x, _Permuted(order), apply(self, x, order))
 
     def bulk(self, x: Value, order: tuple[int, ...]) -> int:
         return 0
@@ -211,7 +215,7 @@ class BroadcastTo(Primitive):
         if (
             len(given) > len(wanted)
             or -1 in shape
-            or any(a not in (-1, 1, b) for a, b in zip(given, shape, strict=True))
+            or [a for a, b in zip(given, shape, strict=True) if a not in (-1, 1, b)]
         ):
             raise ValueError(f"BroadcastTo cannot stretch shape {input.shape} to {wanted}.")
         stretched = apply(self if shape == self.shape else BroadcastTo(shape), input)
@@ -324,7 +328,9 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """Exchange two axes."""
     rank = require_tensor("swapaxes", "input", input).ndim
     a, b = as_axis("swapaxes", axis0, rank, "axis0"), as_axis("swapaxes", axis1, rank, "axis1")
-    return transpose(input, [{a: b, b: a}.get(axis, axis) for axis in range(rank)])
+    order = list(range(max(rank, 1)))
+    order[a], order[b] = b, a
+    return Transpose()._permuted(input, tuple(order[:rank]))
 
 
 def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:

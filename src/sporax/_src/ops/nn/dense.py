@@ -32,11 +32,14 @@ from sporax._src.ops.base.identity import stop_gradient
 from sporax._src.ops.base.layout import ChannelOperator
 from sporax._src.ops.base.matmul import MatMul
 from sporax._src.ops.base.reduction import ReduceSum
+from sporax._src.ops.base.shape import Reshape
 
 if TYPE_CHECKING:
     from sporax._src.tensor.tensor import Tensor
 
 __all__ = ["BiasAdd", "Dense", "bias_add", "dense", "bidense", "embedding"]
+
+_RESHAPE = Reshape()
 
 
 @dataclass(eq=False, repr=False)
@@ -71,8 +74,15 @@ class BiasAdd(ChannelOperator):
 
 
 def as_rows(x: Tensor) -> Tensor:
-    """Return a tensor as a matrix, with all axes but the last joined."""
-    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    """Return a tensor as a matrix, with all axes but the last joined. It is no view."""
+    shape = x.shape
+    return x if len(shape) == 2 else apply(_RESHAPE, x, (math.prod(shape[:-1]), shape[-1]))
+
+
+def from_rows(rows: Tensor, like: Tensor) -> Tensor:
+    """Give a matrix the leading axes that `as_rows(like)` joined."""
+    shape = like.shape
+    return rows if len(shape) == 2 else apply(_RESHAPE, rows, (*shape[:-1], rows.shape[1]))
 
 
 class Dense(Primitive):
@@ -84,7 +94,7 @@ class Dense(Primitive):
         out = MatMul(transpose_b=True)(as_rows(input), as_rows(weight))
         if bias is not None:
             out = bias_add(out, bias) if require_tensor(self, "bias", bias).ndim else out + bias
-        return out.reshape(input.shape[:-1] + weight.shape[:-1])
+        return from_rows(out, input) if weight.ndim == 2 else out.reshape(input.shape[:-1])
 
 
 def bias_add(input_x: Tensor, bias: Tensor) -> Tensor:

@@ -107,6 +107,8 @@ class ConversionMethods:
             mindspore.float16
         """
         first = arguments[0] if arguments else keywords.get("other")
+        if isinstance(first, dtypes.DType) and len(arguments) + len(keywords) == 1:
+            return identity.cast(self, first)
         if is_tensor(first):
             return _to_like(self, *arguments, **keywords)
         if arguments and (first is None or creation.is_device_name(first)):
