@@ -16,6 +16,7 @@ from sporax._src.backend.platforms import without_native_rules
 from sporax._src.core import dtypes
 from sporax._src.core.ir import Array, Shape, Value
 from sporax._src.core.keys import freeze
+from sporax._src.core.lengths import holds_free
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.shields import is_ours
 from sporax._src.core.state import outside_capture
@@ -76,7 +77,7 @@ class Use:
 
 def _common_shape(operands: Sequence[Value]) -> Shape | None:
     shapes = {x.shape for x in operands}
-    if not all(type(length) is int for shape in shapes for length in shape):
+    if holds_free(list(shapes)):
         return None
     try:
         return np.broadcast_shapes(*shapes)

@@ -24,7 +24,7 @@ from sporax._src.core.contents import contents, static
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant, is_tensor, read, wrap
 from sporax._src.core.ir import Array, Shape, Value
-from sporax._src.core.lengths import Lengths
+from sporax._src.core.lengths import Lengths, holds_free
 from sporax._src.core.primitive import Gradient, Tier
 from sporax._src.core.promotion import convert
 from sporax._src.core.signatures import Signature, broadcasting
@@ -78,7 +78,7 @@ class GetItem(Patterned):
         return at_each.size * max([index.size for index in indices], default=1)
 
     def infer(self, x: Value, *indices: Value) -> Value | None:
-        if indices or not all(type(length) is int for length in x.shape):
+        if indices or holds_free((x.shape, self.pattern)):
             return None
         return Value(None, _hollow(x.shape)[self.pattern].shape, x.dtype)
 
@@ -124,8 +124,9 @@ class Patch:
     @property
     def is_small(self) -> bool:
         """Whether the whole would cost far more than the part. XLA fuses a few large parts into one pass."""
-        lengths = (*self.shape, *self.part.shape)
-        return all(type(n) is int for n in lengths) and 0 < 8 * math.prod(self.part.shape) <= math.prod(self.shape)
+        if holds_free((self.shape, self.pattern, self.part.shape)):
+            return False
+        return 0 < 8 * math.prod(self.part.shape) <= math.prod(self.shape)
 
 
 @dataclass(eq=False, repr=False)
