@@ -7,7 +7,7 @@ import sporax as ms
 from sporax import amp, nn, ops
 
 MINDSPORES = {
-    "_apply", "_has_config_recompute", "_save_to_state_dict", "_load_from_state_dict",
+    "_apply", "_has_config_recompute", "_phase", "_save_to_state_dict", "_load_from_state_dict",
     "_cells", "_params", "_buffers", "_auto_prefix", "_parameters", "_target", "_set_base_target",
     "_is_dynamic_lr_or_weight_decay", "_grad_sparse_indices_deduplicate", "_backbone", "_loss_fn", "_network", "_param",
     "_loss_scale", "_drop_overflow_update", "_abc_impl", "_unique",

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from sporax._src.backend.arrays import namespace
@@ -74,8 +73,11 @@ class Border(Primitive):
 class Extend(Primitive):
     """Surround a tensor with its own elements, by one of NumPy's modes."""
 
+    tier = Tier.EITHER
+    takes_half = True
+
     def kernel(self, x: Array, widths: Widths, mode: str) -> Array:
-        return jnp.pad(x, widths, mode)
+        return namespace(x).pad(x, widths, mode)
 
     def backward(self, inputs: Any, outputs: Any, douts: Any, wanted: Any) -> Sequence[Gradient]:
         x, widths, mode = inputs

@@ -88,7 +88,7 @@ class Mul(Binary):
 
 class _Division(Binary):
     def suits_numpy(self, x: Array, y: Array) -> bool:
-        return not is_integral(x)  # the two disagree on division by zero
+        return not is_integral(x) or bool(np.all(y > 0))  # the two disagree on division by zero, and on overflow
 
 
 class RealDiv(_Division):
@@ -104,7 +104,9 @@ class RealDiv(_Division):
     kinds = NUMBER
 
     def compute(self, xp: ModuleType, x: Array, y: Array) -> Array:
-        return jax.lax.div(*jnp.broadcast_arrays(x, y)) if is_integral(x) else quotient(x, y)
+        if not is_integral(x):
+            return quotient(x, y)
+        return (x - np.fmod(x, y)) // y if xp is np else jax.lax.div(*jnp.broadcast_arrays(x, y))
 
     def vjp(self, x: Tensor, y: Tensor, out: Tensor, dout: Tensor) -> tuple[Gradient, ...]:
         share = self(dout, y)

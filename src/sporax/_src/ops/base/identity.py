@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import jax
+import numpy as np
 
 from sporax._src.backend.arrays import is_integral
 from sporax._src.core import dtypes, tree
@@ -148,7 +149,10 @@ class Cast(Primitive):
         return apply(self, input_x, dtype)
 
     def suits_numpy(self, x: Array, dtype: DType) -> bool:
-        return is_integral(x) or dtype.kind not in "iu"  # the two disagree on floats that do not fit
+        if is_integral(x) or dtype.kind not in "iu":
+            return True
+        limits = np.iinfo(dtype.numpy)  # the two disagree on floats that do not fit
+        return x.dtype.kind == "f" and limits.min <= float(x.min(initial=0)) and float(x.max(initial=0)) < limits.max
 
     def kernel(self, x: Array, dtype: DType) -> Array:
         return (x.real if x.dtype.kind == "c" and dtype.kind not in "cb" else x).astype(dtype.numpy)

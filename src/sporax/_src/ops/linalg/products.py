@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import string
 from collections.abc import Sequence
@@ -10,8 +11,9 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
+import numpy as np
 
-from sporax._src.backend.arrays import widened
+from sporax._src.backend.arrays import NUMPY_LIMIT, on_host, widened
 from sporax._src.core.checks import (
     as_axes,
     as_axis,
@@ -28,7 +30,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import is_tensor
 from sporax._src.core.ir import Array
-from sporax._src.core.primitive import Primitive
+from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.promotion import promote
 from sporax._src.core.typing import Ints
 from sporax._src.ops.base.keywords import either_spelling, whichever
@@ -52,6 +54,7 @@ class Einsum(Primitive):
     """Multiply a tuple of tensors and sum along the axes that an equation such as "ij,jk->ik" leaves out."""
 
     equation: str
+    tier = Tier.EITHER
 
     def __post_init__(self) -> None:
         require_type(self, "equation", self.equation, str)
@@ -61,9 +64,13 @@ class Einsum(Primitive):
             raise ValueError(f"Einsum needs a Tensor for each term of {self.equation!r}, but got {len(operands)}.")
         return apply(self, *promote(self, *[require_tensor(self, "operands", x) for x in operands]))
 
+    def suits_numpy(self, *arrays: Array) -> bool:
+        return max(x.size for x in arrays) <= NUMPY_LIMIT
+
     def kernel(self, *arrays: Array) -> Array:
+        einsum = functools.partial(np.einsum, optimize=True) if on_host(arrays[0]) else jnp.einsum
         try:
-            return jnp.einsum(self.equation.replace(" ", ""), *map(widened, arrays)).astype(arrays[0].dtype)
+            return einsum(self.equation.replace(" ", ""), *map(widened, arrays)).astype(arrays[0].dtype)
         except (ValueError, KeyError) as error:
             raise ValueError(f"Einsum needs inputs that fit {self.equation!r}: {error.args[0]}") from None
 

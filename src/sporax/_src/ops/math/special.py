@@ -12,7 +12,7 @@ import numpy as np
 from jax.lax import stop_gradient
 from jax.scipy import special
 
-from sporax._src.backend.arrays import widened
+from sporax._src.backend.arrays import on_host, widened
 from sporax._src.core.checks import (
     FLOAT,
     INEXACT,
@@ -63,8 +63,14 @@ class _SpecialOfTwo(Binary):
 class Erf(_Special):
     """Return the error function."""
 
+    tier = Tier.EITHER  # models spell out GELU with it, on shapes that vary
+
     def compute(self, x: Array) -> Array:
-        return special.erf(x)
+        if not on_host(x):
+            return special.erf(x)
+        from scipy.special import erf  # which takes a tenth of a second to import
+
+        return erf(x)
 
     def vjp(self, x: Tensor, out: Tensor, dout: Tensor) -> Tensor:
         return dout * (exp(-x * x) * (2 / math.sqrt(math.pi)))
