@@ -53,7 +53,7 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     """Compute an operator now. On a CPU, the way depends on the operator, shapes and types alone."""
     tier = op.tier
     if tier is _EITHER:
-        if (platform() == "cpu" or is_bookkeeping(op, inputs)) and (result := _on_host(op, inputs)) is not None:
+        if (platform() == "cpu" or _is_bookkeeping(op, inputs)) and (result := _on_host(op, inputs)) is not None:
             return result
         op, inputs = with_free_offsets(op, inputs)
     elif tier is not _XLA:
@@ -65,7 +65,7 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     return result
 
 
-def is_bookkeeping(op: Primitive, inputs: Sequence[Any]) -> bool:
+def _is_bookkeeping(op: Primitive, inputs: Sequence[Any]) -> bool:
     """Tell whether an operator's work is too little to send to an accelerator."""
     operands = [x for x in inputs if type(x) is Value]
     if not all(on_host(x.array) and x.array.size <= _BESIDE_ACCELERATOR for x in operands):  # type: ignore[union-attr]

@@ -71,8 +71,7 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
         if (bulk := op.bulk(*inputs)) is not None:
             # What reads a weight belongs with the deferred work around it, but a slice's place may differ each time.
             largest = bulk if trace is None or op.reads_part else max(bulk, largest)
-        is_small = largest <= NUMPY_LIMIT and (platform() == "cpu" or eager.is_bookkeeping(op, inputs))
-        if is_small or (trace is None and not _may_defer()):
+        if largest <= NUMPY_LIMIT or (trace is None and not _may_defer()):
             _thread.rest -= 1
             return eager.run(op, inputs)
     if platform() != "cpu":
