@@ -1,4 +1,4 @@
-"""Time eager mode's overheads on Sporax and MindSpore: one small operator, and decoding with shapes that change."""
+"""Time eager mode's overheads on Sporax and MindSpore: small operators, decoding, and a read in a graph."""
 
 import argparse
 import os
@@ -27,6 +27,46 @@ def small_operators(taped):
     x, y = (ms.Tensor(np.random.default_rng(seed).normal(size=(8, 8)), ms.float32) for seed in (0, 1))
     function = ms.grad(chain, 1) if taped else chain
     return lambda: float(function(x, y).asnumpy().sum())
+
+
+def read_at_once():
+    import mindspore as ms
+
+    x = ms.Tensor(np.ones((8, 8), np.float32))
+    return lambda: sum(float((x * x).asnumpy()[0, 0]) for _ in range(OPERATORS))
+
+
+def training_step(reads):
+    """A step of ResNet in graph mode. With `reads`, Python looks at a value halfway through the network."""
+    import mindspore as ms
+    from mindspore import nn
+    from train_mindspore import resnet
+    from workloads import WORKLOADS
+
+    class Look(nn.Cell):
+        def construct(self, x):
+            if reads and not np.isfinite(x.max().asnumpy()):
+                raise ValueError("diverged")
+            return x
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    ms.set_seed(0)
+    net = resnet()
+    half = len(net.body) // 2
+    net.body = nn.SequentialCell([*net.body[:half], Look(), *net.body[half:]])
+    loss = nn.WithLossCell(net, nn.CrossEntropyLoss())
+    train = nn.TrainOneStepCell(loss, nn.Momentum(net.trainable_params(), 1e-4, 0.9)).set_train()
+    inputs, labels = map(ms.Tensor, WORKLOADS["resnet"].batch())
+    return lambda: float(train(inputs, labels) + 0 * net.head.bias.asnumpy()[0])
+
+
+STEADY = {
+    "plain": lambda: small_operators(taped=False),
+    "taped": lambda: small_operators(taped=True),
+    "read": read_at_once,
+    "whole": lambda: training_step(reads=False),
+    "broken": lambda: training_step(reads=True),
+}
 
 
 def decoder(cached):
@@ -71,8 +111,8 @@ def serve(task):
     import mindspore as ms
 
     ms.set_context(mode=ms.PYNATIVE_MODE)
-    if task in ("plain", "taped"):
-        worker.run(small_operators(task == "taped"), serve=True)
+    if task in STEADY:
+        worker.run(STEADY[task](), serve=True)
         return
     decode = decoder(task == "cached")
     started = time.perf_counter()
@@ -93,7 +133,7 @@ def compare_first_runs(title, commands, rounds=3):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mindspore-python", type=interpreter, help="use this Python instead of .venv-mindspore")
-    parser.add_argument("--serve", choices=["plain", "taped", "cached", "prefix"], help=argparse.SUPPRESS)
+    parser.add_argument("--serve", choices=[*STEADY, "cached", "prefix"], help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         serve(options.serve)
@@ -108,6 +148,8 @@ def main():
 
     compare(f"{OPERATORS} operators on 8x8 tensors", commands("plain"))
     compare("The same on a tape, with the backward pass", commands("taped"))
+    compare(f"{OPERATORS} operators whose values are read at once", commands("read"))
+    compare("A compiled step with one read", {task: commands(task)["Sporax"] for task in ("whole", "broken")})
     compare_first_runs(f"Decoding {STEPS} tokens with a cache", commands("cached"))
     compare_first_runs(f"Decoding {STEPS} tokens from the whole prefix", commands("prefix"))
 

@@ -29,6 +29,20 @@ for _ in range(5):
     faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 print(min(faults))
 """
+TEMPORARY = """
+from sporax import ops
+
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+
+column = ops.ones((10_000, 1))
+(column * ops.ones(100)).sum().item()
+before = resident()
+temporary = column * ops.ones(20_000)
+temporary[0, 0].item()
+del temporary
+print(resident() - before)
+"""
 
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has these settings")
@@ -40,3 +54,7 @@ def test_a_freed_buffer_is_reused_without_page_faults():
 
 def test_the_heap_is_kept_though_xla_s_threads_have_started_before_the_first_step():
     assert int(subprocess.check_output([sys.executable, "-c", STEPS])) < 2000  # of 25,000 pages
+
+
+def test_a_huge_temporary_is_given_back():
+    assert int(subprocess.check_output([sys.executable, "-c", TEMPORARY])) < 200  # MiB, of 800

@@ -129,7 +129,8 @@ def set_context(**settings: Any) -> None:
         deterministic: With "ON", a GPU uses only kernels that give the same bits in each run. A CPU always does.
         gpu_config: A dict, in which `matmul_allow_tf32` (False by default) and `conv_allow_tf32` (True) let a GPU
             round float32 factors to 10 bits.
-        pynative_synchronize: Wait for each compiled step on a GPU, so that its error comes from its own call.
+        pynative_synchronize: Run each eager operator at once, and wait for each compiled step on a GPU, so that its
+            error comes from its own call.
         grad_for_scalar: Give gradients for Python numbers among a function's arguments too.
 
     Example:

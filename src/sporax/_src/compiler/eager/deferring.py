@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -122,3 +124,7 @@ def flush() -> None:
             trace.run()
         finally:
             _closed(trace)
+
+
+if sys.platform != "win32":  # a forked process has none of XLA's threads to keep a promise with
+    os.register_at_fork(before=flush)
