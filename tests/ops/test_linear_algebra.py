@@ -127,7 +127,7 @@ test_operators = table(CASES)
     ("error", "words", "call"),
     [
         (ValueError, "equal inner sizes", lambda x: x @ x),
-        (TypeError, "one type", lambda x: x @ x.T.astype(ms.float16)),
+        (TypeError, "one type", lambda x: ops.MatMul()(x, x.T.astype(ms.float16))),
         (ValueError, "tensor_dot cannot pair", lambda x: ops.tensor_dot(x, x, (0, 1))),
         (ValueError, "batch_dot cannot pair", lambda x: ops.batch_dot(x, x, (0, 0))),
         (ValueError, "Einsum", lambda x: ops.einsum("ij,jk", x, x)),
@@ -149,3 +149,10 @@ def test_a_matrix_without_an_inverse_or_a_factor_is_refused(wrap):
         wrap(lambda x: x.inverse())(ops.ones((2, 2)))
     with pytest.raises(RuntimeError, match="positive definite"):
         wrap(lambda x: x.cholesky())(-ops.eye(2))
+
+
+@pytest.mark.parametrize("other", [ms.float16, ms.float64, ms.int32])
+def test_matmul_of_two_types_is_float32_as_in_early_releases(other):
+    x, y = Tensor([[0.5, 2.0]]), Tensor([3, 1], other)
+    product, (_, dy) = ms.value_and_grad(ops.matmul, (0, 1))(x, y)
+    assert (product.dtype, product.tolist(), dy.dtype) == (ms.float32, [3.5], other)

@@ -10,8 +10,10 @@ import numpy as np
 
 from sporax._src.backend.arrays import NUMPY_LIMIT, is_integral
 from sporax._src.backend.kernels import matmul as kernels
+from sporax._src.core import dtypes
 from sporax._src.core.checks import (
     NUMBER,
+    REAL,
     require_kind,
     require_rank,
     require_same_dtype,
@@ -132,6 +134,8 @@ class MatMul(BatchMatMul):
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """Return `input @ other`, by NumPy's rules for vectors and stacks of matrices.
 
+    Real inputs of different types are both made float32, as they were until MindSpore 2.0.
+
     Shape:
         `(..., n, k)` and `(..., k, m)` to `(..., n, m)`. The leading axes broadcast, and a vector has no `n` or `m`.
 
@@ -143,6 +147,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return BatchMatMul()(input, other)
     for name, x in (("input", input), ("other", other)):
         require_rank("matmul", name, x.shape, at_least=1)
+    if input.dtype is not other.dtype and {input.dtype.kind, other.dtype.kind} <= set(REAL):
+        input, other = input.astype(dtypes.float32), other.astype(dtypes.float32)
     if other.ndim == 1:
         return matmul(input, other.reshape(other.size, 1)).squeeze(-1)
     if input.ndim == 1:
