@@ -142,6 +142,49 @@ def test_a_conditional_update_leaves_each_weight_and_its_state_on_its_stage():
             assert [x.id for x in parameter.__storage__.array.devices()] == [int("blocks.1" in parameter.name)]
 
 
+class Accumulating(nn.TrainOneStepCell):
+    """A step as MindSpore's pipelines are written: it finds its gradients in Parameters with a special name."""
+
+    def __init__(self, network):
+        super().__init__(network, nn.Momentum(network.trainable_params(), 0.1, 0.9))
+        self.totals = self.weights.clone(prefix="accu_grads", init="zeros")
+
+    def construct(self, *inputs):
+        loss = self.network(*inputs)
+        self.grad(self.network, self.weights)(*inputs, ops.ones_like(loss))
+        self.optimizer(self.totals)
+        for total in self.totals:
+            ops.assign(total, ops.zeros_like(total))
+        return loss
+
+
+@pytest.mark.parametrize(("wrapper", "stages"), [(nn.PipelineCell, 2), (nn.GradAccumulationCell, 1)])
+def test_gradients_arrive_in_the_parameters_named_accu_grads(wrapper, stages):
+    expected = trained(momentum(wrapper(Language([0, 1]), 2)), batch(8))
+    by_hand(2, pipeline_stages=stages)
+    step = Accumulating(wrapper(Language([0, 1]), 2))
+    assert_close(trained(step, batch(8))[:4], expected[:4])
+    assert all(total.__storage__.array.devices() == weight.__storage__.array.devices()
+               for total, weight in zip(step.totals[2:], step.weights[2:], strict=True))  # fmt: skip
+
+
+def test_a_models_step_averages_the_gradients_of_micro_batches():
+    whole = momentum(Language([0, 1]))
+    whole(*batch(8))
+    by_hand(2, pipeline_stages=2)
+    network = nn.PipelineCell(Language([0, 1]), 4)
+    ms.amp.build_train_network(network, nn.Momentum(network.trainable_params(), 0.1, 0.9))(*batch(8))
+    assert_close(network.trainable_params(), whole.network.trainable_params())
+
+
+def test_one_process_can_name_the_group_of_a_pipelines_ranks():
+    by_hand(4, pipeline_stages=2, full_batch=True)
+    ms.communication.create_group("stages", [0, 2])
+    with pytest.raises(NotImplementedError, match="cannot be part of a planned program"):
+        ops.AllReduce(group="stages")(normal(2))
+    ms.communication.destroy_group("stages")
+
+
 class Dense(nn.Cell):
     def __init__(self, depth, width):
         super().__init__()

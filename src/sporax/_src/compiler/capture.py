@@ -27,8 +27,7 @@ from sporax._src.core.scope import Scope
 from sporax._src.core.state import changed
 from sporax._src.ops.base import faults
 from sporax._src.parallel.context import is_planned, settings
-from sporax._src.parallel.pipeline.search import Recapture
-from sporax._src.parallel.planner.annotation import Batching, NodePlacer
+from sporax._src.parallel.planner.annotation import Batching, NodePlacer, Recapture
 from sporax._src.parallel.planner.tasks import own_settings
 from sporax._src.parallel.shares import plans_across_processes
 from sporax._src.tensor.tensor import Tensor
@@ -94,6 +93,8 @@ def _attempt(
         python_writes = {slot: results.recipe(value) for slot, value in session.written.items()}
         outputs = [scope.read(x) for x in results.tensors]
         graph, tensors, state_count, can_fail = _with_state(scope, outputs)
+    if placer is not None:
+        placer.find_accumulators(tensors)
     places = {id(x): place for place, x in enumerate(stand_ins)}
     outside = [x for x in tensors if id(x) not in places]
     outside += [x for x in scope.pinned.values() if all(x is not other for other in outside)]

@@ -118,6 +118,12 @@ class Placer(Protocol):
     def summed(self, count: int | None, call: Callable[..., T], inputs: Sequence[object]) -> tuple[T, int] | None:
         """Return the sum of `call` over `count` micro-batches, captured once, and that count. With None, unroll it."""
 
+    def note_micro_batch(self) -> None:
+        """Note that the batch is taken in parts, whose gradients add up."""
+
+    def accumulate(self, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+        """Add some weights' gradients to the Parameters in which a step over micro-batches expects them."""
+
     def by_batch(self) -> AbstractContextManager[None]:
         """Have the nodes of a block split the batch, unless they have a strategy."""
 

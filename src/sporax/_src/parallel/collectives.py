@@ -23,7 +23,7 @@ from sporax._src.ops.base.creation import ones_like, zeros_like
 from sporax._src.ops.base.identity import identity
 from sporax._src.parallel import exchange, meetings
 from sporax._src.parallel.context import is_planned
-from sporax._src.parallel.groups import WORLD, members, own_rank
+from sporax._src.parallel.groups import WORLD, members, own_rank, world_size
 from sporax._src.parallel.meetings import Ranks
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Collective(Primitive):
         self._shape(require_tensor(self, "input_x", x).shape, len(ranks))
         if len(ranks) == 1:
             return identity(x)
-        if state.scope is not None and is_planned():
+        if (state.scope is not None and is_planned()) or world_size() == 1:  # one process may stand for all ranks
             raise NotImplementedError(
                 f"{self.name} cannot be part of a planned program, which has the whole batch and places its own "
                 "collectives. Use data_parallel, or call it outside compiled code."

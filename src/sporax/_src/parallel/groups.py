@@ -60,6 +60,10 @@ def members(who: object, group: str | None = None) -> Ranks:
     return ranks
 
 
+def _stands_for_all() -> bool:
+    return world_size() == 1 and is_planned() and settings["full_batch"]
+
+
 def _neighbours(who: object, group: str | None) -> list[int]:
     return [rank for rank in members(who, group) if not meetings.attendee or rank in meetings.attendee.neighbours]
 
@@ -141,8 +145,7 @@ def get_group_size(group: str | None = WORLD) -> int:
         4
     """
     size = len(_ranks_of("get_group_size", group))
-    stands_for_all = world_size() == 1 and group not in _created and is_planned() and settings["full_batch"]
-    return settings["device_num"] if stands_for_all else size
+    return settings["device_num"] if _stands_for_all() and group not in _created else size
 
 
 def get_local_rank(group: str | None = WORLD) -> int:
@@ -179,6 +182,7 @@ def create_group(group: str, rank_ids: list[int], options: object = None) -> Non
     require_type("create_group", "group", group, str)
     require_type("create_group", "rank_ids", rank_ids, list)
     ranks, world = [require_int("create_group", "rank_ids", rank) for rank in rank_ids], members("create_group")
+    world = tuple(range(settings["device_num"])) if _stands_for_all() else world
     if not ranks or len(set(ranks)) < len(ranks) or not set(ranks) <= set(world):
         raise ValueError(f"create_group needs distinct ranks out of the job's {list(world)}, but got {rank_ids}.")
     if group in _WORLD_NAMES:

@@ -104,6 +104,8 @@ class Linearized:
             gradients.append(_zeros_for(weight) if gradient is None else gradient)
         gradients = list(map(identity, gradients))  # two results may be one tensor, or the caller's `sens`
         note_overflow(gradients)
+        if state.placer is not None:
+            state.placer.accumulate(self._weights, gradients[len(inputs) :])
         of_arguments = tree.with_tensors(self._arguments, gradients)
         for place, x in self._arguments.items():
             if isinstance(x, SparseMatrix):  # its gradient has entries at the same places

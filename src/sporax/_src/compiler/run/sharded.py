@@ -23,8 +23,8 @@ from sporax._src.core.ir import Array, Graph
 from sporax._src.parallel.context import settings
 from sporax._src.parallel.pipeline.pieces import Pieces
 from sporax._src.parallel.pipeline.plan import Pipeline
-from sporax._src.parallel.pipeline.search import Recapture, pipeline_for
-from sporax._src.parallel.planner.annotation import Batching
+from sporax._src.parallel.pipeline.search import pipeline_for
+from sporax._src.parallel.planner.annotation import Batching, Recapture
 from sporax._src.parallel.planner.micro_batches import Loops
 from sporax._src.parallel.planner.partition import partitioned
 from sporax._src.parallel.planner.plan import Plan
@@ -80,7 +80,7 @@ class ShardedProgram(Program):
                 "The pipeline's micro-batches are captured one by one, and all forward passes come first, because the "
                 "network has a hook or sets Python state. Return what you need from it instead."
             )
-            raise Recapture(Batching(rolls=False))
+            raise Recapture(batching._replace(rolls=False))
         may_have_stages = bool(loops.all) or settings["pipeline_stages"] > 1
 
         def task(graph: Graph) -> Task:

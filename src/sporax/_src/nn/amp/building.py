@@ -14,6 +14,7 @@ from sporax._src.nn.amp.scalers import DynamicLossScaleManager, LossScaleManager
 from sporax._src.nn.cell import Cell
 from sporax._src.nn.mixed_precision import floats_as
 from sporax._src.nn.wrappers.losses import WithLossCell
+from sporax._src.nn.wrappers.parallel import summed_micro_batches
 from sporax._src.nn.wrappers.steps import TrainOneStepCell
 from sporax._src.tensor.tensor import Tensor
 
@@ -63,8 +64,8 @@ def build_train_network(
         auto_mixed_precision(network, level)
     if loss_fn is not None:
         network = (_WithFloat32Loss if dtype is dtypes.float16 else WithLossCell)(network, loss_fn)
-    if manager is None:
-        return TrainOneStepCell(network, optimizer).set_train()
-    if (update := manager.get_update_cell()) is None:
-        return TrainOneStepCell(network, optimizer, manager.get_loss_scale()).set_train()
-    return TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()
+    if manager is not None and (update := manager.get_update_cell()) is not None:
+        return TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()
+    # MindSpore averages the gradients of micro-batches here. With a check for overflow, above, it sums them.
+    scale = 1.0 if manager is None else manager.get_loss_scale()
+    return TrainOneStepCell(network, optimizer, scale / summed_micro_batches(network)).set_train()

@@ -13,7 +13,7 @@ from sporax._src.core.checks import require_choice, require_int, require_type
 from sporax._src.core.errors import suggestion, warn_once
 from sporax._src.core.state import state
 from sporax._src.nn.cell import Cell
-from sporax._src.parallel.context import SCHEDULERS, ParallelMode
+from sporax._src.parallel.context import SCHEDULERS, ParallelMode, settings
 from sporax._src.tensor.tensor import Tensor
 
 __all__ = ["GradAccumulationCell", "PipelineCell", "MicroBatchInterleaved"]
@@ -27,6 +27,8 @@ def _require_parts(who: Cell, parts: int, x: Tensor) -> None:
 def micro_batch(who: Cell, parts: int, number: int, x: Tensor) -> Tensor:
     """Return one of some equal parts of a batch."""
     _require_parts(who, parts, x)
+    if state.placer is not None and not isinstance(who, MicroBatchInterleaved):
+        state.placer.note_micro_batch()
     size = len(x) // parts
     return x[number * size : (number + 1) * size]
 
@@ -109,6 +111,14 @@ class MicroBatchInterleaved(GradAccumulationCell):
 
     def __init__(self, network: Callable[..., Any], interleave_num: int = 2) -> None:
         super().__init__(network, require_int("MicroBatchInterleaved", "interleave_num", interleave_num, at_least=1))
+
+
+def summed_micro_batches(network: Cell) -> int:
+    """Return how many gradients a network adds up, if it is in stages or asks for their accumulation."""
+    cells = [cell for _, cell in network.cells_and_names() if not isinstance(cell, MicroBatchInterleaved)]
+    accumulates = any(isinstance(x, GradAccumulationCell) and not isinstance(x, PipelineCell) for x in cells)
+    sizes = (cell.micro_size for cell in cells if hasattr(cell, "micro_size"))
+    return next(sizes, 1) if accumulates or settings["pipeline_stages"] > 1 else 1
 
 
 class VirtualDatasetCell(Cell):

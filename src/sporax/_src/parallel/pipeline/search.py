@@ -19,7 +19,7 @@ from sporax._src.parallel.pipeline.cuts import Cost, Span, best_spans
 from sporax._src.parallel.pipeline.layers import Chain, Layer, stages_in
 from sporax._src.parallel.pipeline.plan import Pipeline, layer_costs
 from sporax._src.parallel.pipeline.schedule import Schedule
-from sporax._src.parallel.planner.annotation import Batching
+from sporax._src.parallel.planner.annotation import Batching, Recapture
 from sporax._src.parallel.planner.costs import computing
 from sporax._src.parallel.planner.micro_batches import Loops, MicroBatch
 from sporax._src.parallel.planner.plan import Plan, readable
@@ -29,13 +29,6 @@ from sporax._src.parallel.planner.tasks import chooses_stages, searches
 
 # The share of a step's time that all the memory is taken to be worth.
 _PRICES = (0, 0.1, 0.4, 1.6, 6.4, 100)
-
-
-class Recapture(Exception):
-    """The function has to be captured again, with its micro-batches treated otherwise."""
-
-    def __init__(self, batching: Batching) -> None:
-        self.batching = batching
 
 
 def pipeline_for(task: Task, batching: Batching) -> Pipeline | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from sporax._src.autodiff.row_tensor import dense
 from sporax._src.core import tree
 from sporax._src.core.errors import cell_path
-from sporax._src.core.handle import read
+from sporax._src.core.handle import read, write
 from sporax._src.core.ir import Node, Value
 from sporax._src.core.placement import BY_BATCH, Counts, Demand, Gradients, Loop, Placer, Request, Stage, Strategy
 from sporax._src.core.primitive import Primitive
@@ -30,6 +30,14 @@ class Batching(NamedTuple):
     rolls: bool = True  # capture one micro-batch for all
     count: int | None = None  # the planner's choice, where it has one
     stages: int | None = None  # likewise
+    accumulators: dict[int, Tensor] | None = None  # by the id of a weight
+
+
+class Recapture(Exception):
+    """The function has to be captured again, with its micro-batches treated otherwise."""
+
+    def __init__(self, batching: Batching) -> None:
+        self.batching = batching
 
 
 class NodePlacer(Placer):
@@ -40,6 +48,7 @@ class NodePlacer(Placer):
         self._forward: Node | None = None  # the node whose gradients are being made
         self._loop: Loop | None = None
         self._has_stages = settings["pipeline_stages"] > 1
+        self._has_micro_batches = self._has_stages
         self._names: dict[object, str] = {}
 
     def add(self, node: Node) -> None:
@@ -69,11 +78,32 @@ class NodePlacer(Placer):
         is_pipeline = self._has_stages or chooses_stages(count is None)
         if not (is_pipeline and self._batching.rolls) or scope is None or scope.parent or self._loop:
             return None
+        self.note_micro_batch()
         loop = Loop(count or self._batching.count or 1, is_chosen=count is None and searches())
         has_changed = self._watch_python()
         total = capture_loop(scope, loop, self._in(loop), call, inputs)
         loop.changes_python = has_changed()
         return total, loop.count
+
+    def note_micro_batch(self) -> None:
+        self._has_micro_batches = True
+
+    def accumulate(self, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+        for weight, gradient in zip(weights, gradients, strict=True):
+            if (total := (self._batching.accumulators or {}).get(id(weight))) is not None:
+                write(total, total + dense(gradient))
+
+    def find_accumulators(self, tensors: Sequence[Any]) -> None:
+        """Capture again if the graph, which reads `tensors`, has a Parameter "accu_grads.NAME" for a weight NAME.
+
+        MindSpore's compiler adds each micro-batch's gradient to it. Steps read that in place of what `grad` returns.
+        """
+        if self._has_micro_batches and self._batching.accumulators is None:
+            named = {getattr(x, "name", None): x for x in tensors if x.__is_parameter__}
+            if found := {
+                id(x): named[f"accu_grads.{name}"] for name, x in named.items() if f"accu_grads.{name}" in named
+            }:
+                raise Recapture(self._batching._replace(accumulators=found))
 
     def repeat(self, original: Node) -> None:
         if original.placement.demands and state.scope is not None:
