@@ -133,3 +133,10 @@ def test_many_tensors_are_joined_in_their_order():
     x = np.arange(42.0).reshape(2, 21)
     joined = ms.jit(lambda x: ops.concat([x[:, k : k + 1] * k for k in range(21)], -1))(Tensor(x))
     np.testing.assert_array_equal(joined.asnumpy(), x * np.arange(21))
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 1), (1, 2), 1])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
+def test_a_long_sum_keeps_its_digits(axes, order):
+    x = Tensor(np.full((2, 1 << 20, 2), 0.1, np.float32)).transpose(order)
+    np.testing.assert_allclose(x.mean(axes).asnumpy(), 0.1, rtol=1e-4)

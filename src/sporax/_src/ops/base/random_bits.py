@@ -77,7 +77,7 @@ class RandomUniform(Primitive):
 
     tier = Tier.EITHER
     differentiable = False
-    dtype = dtypes.float32
+    dtype: dtypes.DType = dtypes.float32
 
     def bulk(self, key: Value, shape: Shape) -> int:
         return math.prod(shape)

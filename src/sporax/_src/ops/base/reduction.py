@@ -64,8 +64,12 @@ class Reduction(Primitive):
         return apply(self, x, as_axes(self, axis, x.ndim))
 
     def suits_numpy(self, x: Array, axes: tuple[int, ...]) -> bool:
-        # Along any axis but the last, NumPy adds one by one, which loses too much over a long one.
-        return x.size <= NUMPY_LIMIT or math.prod(x.shape[axis] for axis in axes) <= NUMPY_LIMIT
+        if x.size <= NUMPY_LIMIT:
+            return True
+        # NumPy adds in pairs along the axes that lie together in memory, and along the others one by one, which loses
+        # too much over a long way.
+        last_kept = max(set(range(x.ndim)) - set(axes), default=-1) if x.flags.c_contiguous else x.ndim
+        return math.prod(x.shape[axis] for axis in axes if axis < last_kept) <= NUMPY_LIMIT
 
     def reduced(self, x: Value, axes: tuple[int, ...]) -> Value:
         """Return an empty output of the input's type."""
