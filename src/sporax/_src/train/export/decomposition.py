@@ -61,7 +61,8 @@ class Basic(Primitive):
 def decomposed(function: Callable[..., Sequence[Array]], inputs: Sequence[Value]) -> Graph:
     """Return a function of arrays as a graph of `Basic` nodes. One may be of an operation that the table lacks."""
     with outside_capture(), without_native_rules():
-        return _graph(jax.make_jaxpr(function)(*[jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in inputs]), "")
+        traced = jax.jit(function).trace(*[jax.ShapeDtypeStruct(x.shape, x.dtype.numpy) for x in inputs])
+        return _graph(traced.lojax.jaxpr, "")  # in JAX's low primitives, into which it expands the others
 
 
 def _empty(variable: Any) -> Value:
@@ -105,6 +106,9 @@ def _added(equation: Any, inputs: list[Value], nodes: list[Node], used_by: str) 
         counts = given["const_lengths"]
         own = inputs[counts.matvec + counts.vecmat :][: counts.solve]
         return _inline(given["jaxprs"].solve, own + inputs[sum(counts) :], nodes, used_by)
+    if name == "scan" and "ft_in" in given:  # later releases of JAX give the counts as trees
+        consts, carried, _ = given["ft_in"].unpack()
+        given = {**given, "num_consts": len(consts), "num_carry": len(carried)}
     keywords = {keyword: _plain(given[keyword], used_by) for keyword in keywords_of(name)}
     nodes.append(Node(Basic(name, keywords, used_by), inputs, outputs, returns_tuple=True))
     return outputs
