@@ -41,7 +41,7 @@ def _lines(graph: Graph, input_names: list[str], numbers: Iterator[int]) -> Iter
     for node in graph.nodes:
         names.update({x: f"%{next(numbers)}" for x in node.outputs})
         targets = ", ".join(f"{names[x]}: {x}" for x in node.outputs)
-        origin = node.origin and f"  # {node.origin.cell} {node.origin.file.rpartition('/')[2]}:{node.origin.line}"
+        origin = node.origin and f"  # {node.origin.cell} {os.path.basename(node.origin.file)}:{node.origin.line}"
         call = f"{node.op.name}({', '.join(map(show, node.inputs))})"
         yield (f"{targets} = {call}" if targets else call) + (origin or "").replace("#  ", "# ")
         for inner in node.op.graphs if isinstance(node.op, GraphOperator) else ():
@@ -153,15 +153,21 @@ class Report:
             - sizes.alias_size_in_bytes
         )
 
+    def _page(self) -> str | None:
+        if self._pipeline:
+            return pipeline_report.html(self._pipeline, self._name)
+        return page(self._plan, self._name) if self._plan else None
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan as a self-contained web page. A function without a plan gets its graph as text."""
-        if self._pipeline:
-            text = pipeline_report.html(self._pipeline, self._name)
-        elif self._plan:
-            text = page(self._plan, self._name)
-        else:
-            text = f'<!doctype html><meta charset="utf-8"><pre>{html.escape(str(self))}</pre>'
+        text = self._page() or f'<!doctype html><meta charset="utf-8"><pre>{html.escape(str(self))}</pre>'
         pathlib.Path(path).write_text(text, encoding="utf-8")
+
+    def _repr_html_(self) -> str | None:
+        """Draw the plan in a notebook. The frame keeps the page's style from spreading to the notebook."""
+        style = "width: 100%; height: 600px; border: 0; resize: vertical"
+        text = self._page()
+        return text and f'<iframe sandbox title="Plan" style="{style}" srcdoc="{html.escape(text)}"></iframe>'
 
     def __str__(self) -> str:
         program = self._program

@@ -24,7 +24,7 @@ from sporax._src.train.callbacks.recovery import BackupAndRestore
 from sporax._src.train.metrics.base import Metric
 from sporax._src.train.metrics.registry import get_metrics
 from sporax._src.train.metrics.regression import Loss
-from sporax._src.train.progress import ProgressBar, wants_progress_bar
+from sporax._src.train.progress import progress_bars
 
 __all__ = ["Model", "ConvertModelUtils"]
 
@@ -199,7 +199,7 @@ class Model:
             self.__require_metrics()
             params.valid_dataset = valid_dataset
         context = RunContext(params)
-        before = [ProgressBar()] if wants_progress_bar() else []
+        before = progress_bars()
         after = [x.__after_the_others__() for x in theirs._callbacks if isinstance(x, BackupAndRestore)]
         with CallbackManager([*before, theirs, *after]) as everyone, batches:
             everyone.on_train_begin(context)  # it may restore a backup, and say how many epochs and steps that had done

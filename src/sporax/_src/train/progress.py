@@ -1,8 +1,9 @@
-"""The progress bar of a Model on a terminal."""
+"""The progress bar of a Model, on a terminal or in a notebook."""
 
 from __future__ import annotations
 
 import contextlib
+import html
 import logging
 import os
 import sys
@@ -11,20 +12,78 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from sporax._src.core import tree
-from sporax._src.train.callbacks.base import Callback, RunContext, mean_loss
+from sporax._src.core.notebook import in_notebook
+from sporax._src.train.callbacks.base import Callback, CallbackParams, RunContext, mean_loss
 
 _SECONDS_BETWEEN_DRAWS = 0.2
+_COUNTS = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
 
 
-def wants_progress_bar() -> bool:
-    """Tell whether someone is watching."""
-    return os.environ.get("SPORAX_PROGRESS") != "off" and getattr(sys.stderr, "isatty", bool)()
+def progress_bars() -> list[Callback]:
+    """Return the bar for whoever is watching, or none."""
+    if os.environ.get("SPORAX_PROGRESS") == "off":
+        return []
+    return [NotebookBar()] if in_notebook() else [TerminalBar()] if getattr(sys.stderr, "isatty", bool)() else []
+
+
+class _Meter:
+    """Counts the samples of an epoch, and says now and then how it goes."""
+
+    def __init__(self) -> None:
+        self._drawn_at, self._samples = time.monotonic(), 0
+
+    def count(self, params: CallbackParams) -> bool:
+        """Count a step, and tell whether it is time to draw."""
+        self._samples += next((x.shape[0] for x in tree.tensors(params.train_dataset_element) if x.shape), 1)
+        return time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS
+
+    def reading(self, params: CallbackParams) -> str:
+        """Return the loss, and the speed since the last reading. It waits for the step, so not each one has it."""
+        loss, now = mean_loss(params.net_outputs), time.monotonic()
+        speed = f"{self._samples / max(now - self._drawn_at, 1e-6):,.0f} samples/s"
+        self._drawn_at, self._samples = now, 0
+        return speed if loss is None else f"loss {loss:.4f}, {speed}"
+
+
+class NotebookBar(Callback):
+    """Keeps one output of the cell up to date, apart from whatever is printed. It needs no widgets."""
+
+    def __init__(self) -> None:
+        self._output: Any = None
+        self._meter, self._reading = _Meter(), ""
+
+    def on_train_epoch_begin(self, run_context: RunContext) -> None:
+        self._began_at, self._steps = time.monotonic(), 0
+        if self._output is None:
+            self._output = sys.modules["IPython.display"].DisplayHandle()
+            self._output.display(self._forms(run_context.original_args()), raw=True)
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        params = run_context.original_args()
+        self._steps += 1
+        if self._meter.count(params) or (self._steps, params.cur_epoch_num) == (params.batch_num, params.epoch_num):
+            self._reading = self._meter.reading(params)
+            self._output.update(self._forms(params), raw=True)
+
+    def _forms(self, params: CallbackParams) -> dict[str, str]:
+        from tqdm import tqdm
+
+        text = tqdm.format_meter(
+            self._steps,
+            params.batch_num,
+            time.monotonic() - self._began_at,
+            prefix=f"epoch {params.cur_epoch_num}/{params.epoch_num}",
+            postfix=self._reading,
+            bar_format=f"{{desc}}, step {_COUNTS}",
+        )
+        bar = f'<progress value="{self._steps}" max="{params.batch_num}"></progress>'
+        return {"text/plain": text, "text/html": f"{bar} {html.escape(text)}"}
 
 
 class _AboveBar:
     """A terminal's stream that takes the bar away before anything else is written."""
 
-    def __init__(self, stream: Any, bar: ProgressBar) -> None:
+    def __init__(self, stream: Any, bar: TerminalBar) -> None:
         self._stream, self._bar = stream, bar
 
     def write(self, text: str) -> int:
@@ -37,7 +96,7 @@ class _AboveBar:
         return getattr(self._stream, name)
 
 
-class ProgressBar(Callback):
+class TerminalBar(Callback):
     """Shows the steps of the present epoch, the loss and the samples a second, below whatever else is printed."""
 
     def __init__(self) -> None:
@@ -80,20 +139,15 @@ class ProgressBar(Callback):
             file=self._terminal,
             leave=False,
             dynamic_ncols=True,
-            bar_format="{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
+            bar_format="{desc} {percentage:3.0f}%|{bar}| " + _COUNTS,
         )
-        self._drawn_at, self._samples = time.monotonic(), 0
+        self._meter = _Meter()
 
     def on_train_step_end(self, run_context: RunContext) -> None:
         params = run_context.original_args()
         self._bar.n += 1
-        self._samples += next((x.shape[0] for x in tree.tensors(params.train_dataset_element) if x.shape), 1)
-        if time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS and not self._amid_line:
-            loss = mean_loss(params.net_outputs)  # this waits for the step, so it is not done for each
-            now = time.monotonic()
-            speed = f"{self._samples / (now - self._drawn_at):,.0f} samples/s"
-            self._bar.set_postfix_str(speed if loss is None else f"loss {loss:.4f}, {speed}")
-            self._drawn_at, self._samples = now, 0
+        if self._meter.count(params) and not self._amid_line:
+            self._bar.set_postfix_str(self._meter.reading(params))
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         self._close()

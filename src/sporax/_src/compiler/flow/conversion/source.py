@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from sporax._src.core.notebook import magic_bodies
+
 Definition = ast.FunctionDef | ast.Lambda
 
 
@@ -63,8 +65,13 @@ def _spans(node: Definition, code: types.CodeType) -> bool:
 
 def definition_of(code: types.CodeType, module_globals: dict[str, Any]) -> tuple[Definition, str | None] | None:
     """Return a function's definition and the name of the class around it, unless its source is gone or has changed."""
-    parsed = _parse("".join(linecache.getlines(code.co_filename, module_globals)))
-    if parsed is None:
+    lines = linecache.getlines(code.co_filename, module_globals)
+    sources = ["".join(lines)] if lines else magic_bodies()
+    return next(filter(None, (_definition_in(source, code) for source in sources)), None)
+
+
+def _definition_in(source: str, code: types.CodeType) -> tuple[Definition, str | None] | None:
+    if (parsed := _parse(source)) is None:
         return None
     definitions, file_code = parsed
     twins = [x for x in nested_code(file_code) if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
