@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from sporax._src.cli import check, launch, measure, run
+from sporax._src.cli import launch, measure, run
+from sporax._src.cli.check import command as check
 from sporax._src.version import __version__
 
 

@@ -33,6 +33,7 @@ def either_spelling(function: F, **others: str) -> F:
             raise TypeError(f"{function.__qualname__} got one argument under two names: {', '.join(keywords)}.")
         return function(*arguments, **renamed)
 
+    vars(respelled)["__spellings__"] = own  # for `sporax check`
     return cast(F, respelled)
 
 

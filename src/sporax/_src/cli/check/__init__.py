@@ -1,0 +1,1 @@
+"""`sporax check`: predict whether a project runs, without running it."""
