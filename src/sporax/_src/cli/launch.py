@@ -27,7 +27,6 @@ _WHY_ABORTED = (
     "JAX aborts every rank when it loses one: it lists those above as tasks, or says that the coordinator, "
     "which is rank 0, is unavailable."
 )
-_INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # It leads the ranks' process group, and kills that group when its input closes, even if the launcher was killed.
 _GUARD = ["/bin/sh", "-c", "trap '' INT TERM HUP; read _; kill -s KILL 0"]
 
@@ -75,6 +74,9 @@ def launch(options: argparse.Namespace) -> int:
 
 def run_ranks(launcher: str, command: list[str], ranks: list[Rank]) -> int:
     """Run a command once for each rank, and return the exit status of the first that fails."""
+    if os.name != "posix":
+        _say(launcher, "it needs a POSIX system, such as Linux or WSL")
+        return 2
     # If mpirun started this launcher, its variables describe the launcher's place and not the ranks'.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OMPI_COMM_WORLD_")}
     environment["PYTHONUNBUFFERED"] = "1"  # so that a rank that is killed has lost no output
@@ -131,7 +133,7 @@ class _Ranks(contextlib.ExitStack):
         self._relays: list[threading.Thread] = []
         self._output = threading.Lock()
         self._ending = signal.SIGTERM
-        for number in _INTERRUPTS:
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 before = signal.signal(number, lambda caught, _: self._events.put((None, caught)))
                 self.callback(signal.signal, number, before)

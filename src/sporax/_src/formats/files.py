@@ -20,8 +20,8 @@ def as_path(who: Any, name: str, x: Any, suffix: str = "") -> Path:
     return Path(text if text.lower().endswith(suffix) else text + suffix).absolute()
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _flush(path: Path, access: int) -> None:
+    descriptor = os.open(path, access)
     try:
         os.fsync(descriptor)
     finally:
@@ -36,11 +36,11 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.tmp")
     try:
         yield draft
-        _flush(draft)
+        _flush(draft, os.O_RDWR)  # Windows flushes only through a descriptor that can write
         os.replace(draft, target)
     except OSError as error:
         raise OSError(error.errno, f"Cannot write '{path}', so it stays as it was: {error.strerror or error}") from None
     finally:
         draft.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # some file systems cannot flush a folder
-        _flush(target.parent)
+    with contextlib.suppress(OSError):  # Windows and some file systems cannot flush a folder
+        _flush(target.parent, os.O_RDONLY)

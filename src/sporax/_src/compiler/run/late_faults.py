@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import collections
 import ctypes
+import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -85,5 +86,9 @@ def _report_at_exit() -> None:
     except Exception as error:
         sys.excepthook(type(error), error, None)
         # Python's exit handlers cannot set the exit status. C's run later, when all files have been closed.
+        if sys.platform == "win32":  # which has no such function, so only the standard streams are flushed
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(1)
         libc = ctypes.CDLL(None)
         libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)

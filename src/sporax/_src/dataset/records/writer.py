@@ -54,8 +54,8 @@ class _ShardWriter:
         self._indexed = indexed
         self._draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
         self._draft.touch(exist_ok=False)
-        self.discard = weakref.finalize(self, _remove, os.getpid(), self._draft, _index_path(self._draft))
         self._index = sqlite3.connect(_index_path(self._draft), check_same_thread=False)
+        self.discard = weakref.finalize(self, _remove, os.getpid(), self._index, self._draft)
         self._create_tables()
 
     def _create_tables(self) -> None:
@@ -143,9 +143,11 @@ class _ShardWriter:
         self._draft.replace(self.path)
 
 
-def _remove(owner: int, *paths: Path) -> None:
-    for path in paths if os.getpid() == owner else ():
-        path.unlink(missing_ok=True)
+def _remove(owner: int, index: sqlite3.Connection, draft: Path) -> None:
+    if os.getpid() == owner:
+        index.close()  # Windows removes no file that is open
+        for path in draft, _index_path(draft):
+            path.unlink(missing_ok=True)
 
 
 class FileWriter:

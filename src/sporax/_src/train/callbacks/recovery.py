@@ -118,7 +118,7 @@ class OnRequestExit(Callback):
 
     def __file_asks_to_exit(self) -> bool:
         try:
-            return self.config_file is not None and json.loads(self.config_file.read_text())["GracefulExit"] == 1
+            return self.config_file is not None and json.loads(self.config_file.read_bytes())["GracefulExit"] == 1
         except (OSError, ValueError, KeyError):  # it is not there yet, or is being written
             return False
 
