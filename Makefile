@@ -5,8 +5,9 @@ BIN := $(VENV)/bin
 NATIVE := src/sporax/_src/backend/cpu/native/source
 XLA_HEADERS = $(shell $(BIN)/python -c 'import jax.ffi; print(jax.ffi.include_dir())')
 KERNEL_TESTS := tests/backend/test_native_kernels.py tests/compiler/test_fusion.py
+FROM_SOURCE := PYTHONPATH="$(CURDIR)/src:$(CURDIR)/tests$${PYTHONPATH:+:$$PYTHONPATH}"
 
-.PHONY: demo test lint sanitize widths docs benchmark
+.PHONY: demo test lint sanitize widths docs benchmark h100 gpu-test gpu-benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/sporax run examples/fashion_mnist.py $(ARGS)
@@ -40,6 +41,17 @@ docs: $(VENV)/installed-docs
 benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
+# Compiles for an H100 that is not there. The CUDA plugin would change what the other targets run, so it lives apart.
+h100: $(VENV)-h100/installed
+	$(FROM_SOURCE) $(VENV)-h100/bin/python -m pytest -p for_h100 -n auto --maxprocesses 4 $(ARGS)
+
+# These two install nothing: they use the packages of $(PYTHON). ARGS=--short ends within eight minutes.
+gpu-test:
+	$(FROM_SOURCE) $(PYTHON) -m pytest -p on_gpu $(ARGS)
+
+gpu-benchmark:
+	$(FROM_SOURCE) $(PYTHON) benchmarks/gpu.py $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -54,3 +66,8 @@ $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
 $(VENV)/installed-docs: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[docs]'
 	touch $@ $(VENV)/installed
+
+$(VENV)-h100/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable '.[h100]'
+	touch $@

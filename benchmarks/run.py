@@ -30,6 +30,7 @@ FRAMEWORKS = {
     "sporax": "Sporax",
     "sporax-warm": "Sporax, warm cache",
     "sporax-graph": "Sporax, graph mode",
+    "sporax-eager": "Sporax, eager mode",
     "mindspore": "MindSpore",
     "torch": "PyTorch",
     "torch-compile": "torch.compile",
@@ -79,7 +80,7 @@ def peer_python(peer: str) -> str:
 
 def command(framework: str, options: argparse.Namespace) -> list[str]:
     task = ["--infer"] if options.infer else []
-    mode = {"onnxruntime": "onnx", "sporax-graph": "graph"}.get(framework, options.mode)
+    mode = {"onnxruntime": "onnx", "sporax-graph": "graph", "sporax-eager": "eager"}.get(framework, options.mode)
     script = [str(HERE / "train_mindspore.py"), *task, "--mode", mode]
     if framework.startswith(("sporax", "onnx")):
         return [sys.executable, "-m", "sporax", "run", *script]
@@ -207,7 +208,7 @@ def loss_difference(found: dict[str, Result], name: str, reference: str) -> floa
     return max(differences) if all(map(math.isfinite, differences)) else math.inf
 
 
-def report(results: Results, names: list[str]) -> bool:
+def report(results: Results, names: list[str], tolerance: float = LOSS_TOLERANCE) -> bool:
     """Print the tables; return whether every framework ran and agreed with the first peer."""
     print_measure("Median step (ms)", "{:.1f}", lambda result: statistics.median(result.times) * 1e3, results, names)
     print_measure("Process start to first step (s)", "{:.1f}", lambda result: result.first_step_seconds, results, names)
@@ -224,7 +225,7 @@ def report(results: Results, names: list[str]) -> bool:
             [[WORKLOADS[workload].title, *(cell(d, "{:.1e}") for d in row)] for workload, row in differences.items()],
         )
     complete = all(len(found) == len(names) for found in results.values())
-    return complete and all(difference <= LOSS_TOLERANCE for row in differences.values() for difference in row)
+    return complete and all(difference <= tolerance for row in differences.values() for difference in row)
 
 
 def fma_peak() -> float:

@@ -158,19 +158,31 @@ def inference(model, sample, mode):
     return lambda: float(session.run(None, feed)[0][0, 0])
 
 
+def built(name, dtype):
+    """A workload's model with its first weights. They and the norms stay in float32."""
+    model = MODELS[name.partition("-")[0]]()
+    for weight in model.trainable_params():
+        weight.set_data(ms.Tensor(first_value(weight.name, weight.shape)))
+    return model if dtype == "float32" else ms.amp.auto_mixed_precision(model, "O2", getattr(ms, dtype))
+
+
+def training(model, workload):
+    loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
+    optimizer = nn.Momentum(model.trainable_params(), workload.learning_rate, MOMENTUM)
+    return nn.TrainOneStepCell(nn.WithLossCell(model, loss), optimizer).set_train()
+
+
 def main():
     arguments = worker.parse_arguments(__doc__, ["graph", "eager", "onnx"])
     workload = WORKLOADS[arguments.workload]
     ms.set_context(mode=ms.GRAPH_MODE if arguments.mode == "graph" else ms.PYNATIVE_MODE)
-    model = MODELS[arguments.workload.removesuffix("-odd")]()
-    weights = model.trainable_params()
-    for weight in weights:
-        weight.set_data(ms.Tensor(first_value(weight.name, weight.shape)))
+    ms.set_context(device_target=arguments.device.upper())
+    if ms.get_context("device_target") != arguments.device.upper():
+        raise SystemExit("There is no GPU that Sporax can use.")
+    model = built(arguments.workload, arguments.dtype)
     if arguments.infer:
         return worker.run(inference(model, workload.batch()[0][:1], arguments.mode), arguments.serve)
-    loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
-    train = nn.TrainOneStepCell(nn.WithLossCell(model, loss), nn.Momentum(weights, workload.learning_rate, MOMENTUM))
-    train.set_train()
+    train, weights = training(model, workload), model.trainable_params()
     inputs, labels = map(ms.Tensor, workload.batch())
 
     def step():
@@ -179,7 +191,8 @@ def main():
         weights[-1].asnumpy()
         return float(value.asnumpy())
 
-    worker.run(step, arguments.serve)
+    peak_bytes = ms.runtime.max_memory_allocated if arguments.device == "gpu" else worker.peak_bytes
+    worker.run(step, arguments.serve, peak_bytes)
 
 
 if __name__ == "__main__":

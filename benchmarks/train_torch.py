@@ -139,12 +139,16 @@ MODELS = {
 def main():
     arguments = worker.parse_arguments(__doc__, ["eager", "compile"])
     workload = WORKLOADS[arguments.workload]
-    model = MODELS[arguments.workload.removesuffix("-odd")]()
+    model = MODELS[arguments.workload.partition("-")[0]]()
     with torch.no_grad():
         for name, weight in model.named_parameters():
             weight.copy_(torch.from_numpy(first_value(name, tuple(weight.shape))))
     inputs, labels = map(torch.from_numpy, workload.batch())
-    labels = labels.long()
+    device = "cuda" if arguments.device == "gpu" else "cpu"
+    model, inputs, labels = model.to(device), inputs.to(device), labels.to(device, torch.long)
+    torch.backends.cudnn.benchmark = True  # XLA also searches for the fastest convolutions
+    if arguments.dtype != "float32":
+        model.forward = torch.autocast(device, getattr(torch, arguments.dtype))(model.forward)
     if inputs.ndim == 4:
         model, inputs = (item.to(memory_format=torch.channels_last) for item in (model, inputs))
     optimizer = torch.optim.SGD(model.parameters(), workload.learning_rate, MOMENTUM, fused=True)
@@ -157,12 +161,12 @@ def main():
 
     def step():
         optimizer.zero_grad()
-        loss = functional.cross_entropy(model(inputs), labels)
+        loss = functional.cross_entropy(model(inputs).float(), labels)
         loss.backward()
         optimizer.step()
         return loss.item()
 
-    worker.run(step, arguments.serve)
+    worker.run(step, arguments.serve, torch.cuda.max_memory_allocated if device == "cuda" else worker.peak_bytes)
 
 
 if __name__ == "__main__":

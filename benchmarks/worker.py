@@ -13,6 +13,7 @@ from workloads import WORKLOADS
 # Marks a reply among whatever else a framework prints.
 REPLY = "benchmark-reply "
 COMPARED_STEPS = 5
+DTYPES = ["float32", "bfloat16"]
 
 
 def parse_arguments(description: str | None, modes: list[str]) -> argparse.Namespace:
@@ -20,6 +21,8 @@ def parse_arguments(description: str | None, modes: list[str]) -> argparse.Names
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--mode", choices=modes, default=modes[0])
     parser.add_argument("--infer", action="store_true", help="time a forward pass on one sample, not a training step")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--dtype", choices=DTYPES, default=DTYPES[0], help="of products and convolutions")
     parser.add_argument("--serve", action="store_true", help="take turns as run.py asks on standard input")
     return parser.parse_args()
 
@@ -42,7 +45,7 @@ def reply(**fields: object) -> None:
     print(REPLY + json.dumps(fields), flush=True)
 
 
-def run(step: Callable[[], float], serve: bool) -> None:
+def run(step: Callable[[], float], serve: bool, peak_bytes: Callable[[], int] = peak_bytes) -> None:
     """Drive `step`, which trains on one batch, waits until the weights are updated and returns the loss."""
     losses = [step()]
     if serve:

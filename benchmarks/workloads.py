@@ -55,6 +55,17 @@ for name, title, usual, odd in [
     for key, shape in ((name, usual), (f"{name}-odd", odd)):
         WORKLOADS[key] = Workload(f"{title}, {'x'.join(map(str, shape))}", shape, 1e-7, tokens=len(shape) == 2)
 NETWORKS = [name for name in WORKLOADS if name not in STANDARD]
+for name, title, shape in [
+    ("gpt", "GPT, 6 layers of 384", (16, 1024)),
+    ("resnet50", "ResNet-50", (64, 3, 224, 224)),
+    ("lstm", "LSTM, 2 layers of 256", (512, 128)),
+    ("vit", "ViT-S/16", (64, 3, 224, 224)),
+    ("convnext", "ConvNeXt-T", (32, 3, 224, 224)),
+    ("unet", "U-Net", (16, 3, 256, 256)),
+    ("mlp", "MLP 784-512-512-10", (16384, 784)),
+]:
+    WORKLOADS[f"{name}-large"] = Workload(f"{title}, {'x'.join(map(str, shape))}", shape, 1e-7, name in ("gpt", "lstm"))
+LARGE = [name for name in WORKLOADS if name.endswith("-large")]  # sizes that suit a GPU
 
 
 def _in_blocks(blocks: list[tuple[int, int]], channels: int, side: int, residual: bool) -> int:

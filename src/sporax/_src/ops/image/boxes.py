@@ -158,7 +158,8 @@ class BoundingBoxEncode(_BoxCoding):
     def kernel(self, anchors: Array, truths: Array) -> Array:
         (centres, sides), (true_centres, true_sides) = _centres_and_sides(anchors), _centres_and_sides(truths)
         deltas = jnp.concatenate([(true_centres - centres) / sides, jnp.log(true_sides / sides)], -1)
-        return ((deltas - np.array(self.means)) / np.array(self.stds)).astype(anchors.dtype)
+        means, stds = np.array([self.means, self.stds], deltas.dtype)
+        return ((deltas - means) / stds).astype(anchors.dtype)
 
 
 @dataclass(eq=False, repr=False)
@@ -176,7 +177,8 @@ class BoundingBoxDecode(_BoxCoding):
 
     def kernel(self, anchors: Array, deltas: Array) -> Array:
         centres, sides = _centres_and_sides(anchors)
-        shifts, scales = jnp.split(deltas * np.array(self.stds) + np.array(self.means), 2, -1)
+        means, stds = np.array([self.means, self.stds], centres.dtype)
+        shifts, scales = jnp.split(deltas * stds + means, 2, -1)
         limit = abs(math.log(self.wh_ratio_clip))
         centres, reach = centres + sides * shifts, (sides * jnp.exp(scales.clip(-limit, limit)) - 1) / 2
         boxes = jnp.concatenate([centres - reach, centres + reach], -1)
