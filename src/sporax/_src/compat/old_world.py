@@ -130,7 +130,13 @@ CURES: dict[str, Callable[[Any], Cures]] = {
     "yaml": lambda yaml: {"load": _with_default_loader(yaml)},
 }
 
-_PLACES_OF_POINTS = {"arrowedLine": (1, 2), "circle": (1,), "line": (1, 2), "putText": (2,), "rectangle": (1, 2)}
+_PLACES_OF_POINTS: dict[str, tuple[int, ...]] = {
+    "arrowedLine": (1, 2),
+    "circle": (1,),
+    "line": (1, 2),
+    "putText": (2,),
+    "rectangle": (1, 2),
+}
 
 _ABSTRACT_COLLECTIONS: tuple[str, ...] = (
     "Callable", "Collection", "Container", "Generator", "Hashable", "ItemsView", "Iterable", "Iterator", "KeysView",
