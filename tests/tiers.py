@@ -10,7 +10,7 @@ from sporax._src.compiler.run.ledger import Ledger
 
 def on_xla():
     """Each operator runs at once, as an executable of its own."""
-    return mock.patch.object(eager, "_on_host", return_value=None)
+    return mock.patch.object(eager, "on_arrays", return_value=None)
 
 
 @contextlib.contextmanager

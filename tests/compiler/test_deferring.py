@@ -199,6 +199,36 @@ def test_a_loop_that_reads_nothing_has_bounded_pending_work(monkeypatch):
     assert x.max().item() == 100
 
 
+def test_a_loop_that_reads_nothing_does_not_keep_its_batches(monkeypatch):
+    monkeypatch.setattr(trace, "MOST_ORPHANED", 4 * SIDE**2)
+    total, weights = large(0), [large() for _ in range(20)]
+    for weight in weights:
+        total = total + weight
+    assert len(deferring._thread.trace.steps) == 20
+    for _ in range(40):
+        total = total + large()
+        assert len(deferring._thread.trace.inputs) <= 30
+    assert total.max().item() == 60
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("read", [lambda x: x * 1, lambda x: x.T.copy(), lambda x: x.reshape(-1) + 0, ops.identity])
+@pytest.mark.parametrize("writer", ["numpy", "subscript", "optimizer", "set_data"])
+def test_a_result_keeps_the_values_from_before_a_write(writer, read, compiled):
+    weight = ms.Parameter(large(2), "weight")
+    optimizer = nn.SGD([weight], 1.0)
+    optimizer((large(),))
+    with mock.patch.object(ledger.Ledger, "pays", return_value=compiled):
+        before = read(weight)
+        if writer == "numpy":
+            weight.asnumpy()[:] = 0
+        elif writer == "subscript":
+            weight[0] = weight[1] = 0
+        else:
+            optimizer((large(),)) if writer == "optimizer" else weight.set_data(large(0))
+        assert weight[0, 0].item() == 0 and before.min().item() == 1
+
+
 def test_the_pieces_around_a_read_in_compiled_code_fall_back_and_compile(compiles):
     captures = []
 

@@ -92,11 +92,21 @@ def _on_host(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...] 
                 widens = not op.takes_half
             x = array
         arguments.append(x)
+    if not widens:
+        return on_arrays(op, arguments)
+    # Half precision is computed as XLA does on a CPU. NumPy would round after each step, even within a sum.
+    like = use_of(op, inputs).result
+    wide = on_arrays(op, [x.astype(np.float32) if type(x) is np.ndarray and is_half(x) else x for x in arguments])
+    if wide is None:
+        return None
+    return tuple(map(_rounded, wide, like)) if isinstance(wide, tuple) else _rounded(wide, like)  # type: ignore[arg-type]
+
+
+def on_arrays(op: Primitive, arguments: Sequence[Any]) -> Value | tuple[Value, ...] | None:
+    """Run the kernel of a `Tier.EITHER` operator on NumPy arrays, or return None if they are XLA's to compute."""
     if not op.suits_numpy(*arguments):
         return None
     try:
-        if widens:
-            return _in_float32(op, inputs, arguments)
         result = _QUIET.copy().run(op.kernel, *arguments)
     except NeedsXLAError:
         return None
@@ -105,18 +115,8 @@ def _on_host(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...] 
     return _values(result)
 
 
-def _in_float32(op: Primitive, inputs: Sequence[Any], arguments: list[Any]) -> Value | tuple[Value, ...]:
-    """Compute half precision as XLA does on a CPU. NumPy would round after each step, even within a sum."""
-    like = use_of(op, inputs).result
-    wide = [x.astype(np.float32) if type(x) is np.ndarray and is_half(x) else x for x in arguments]
-
-    def rounded() -> Any:
-        result = op.kernel(*wide)
-        if isinstance(like, tuple):
-            return [x.astype(y.dtype.numpy, copy=False) for x, y in zip(result, like, strict=True)]
-        return result.astype(like.dtype.numpy, copy=False)
-
-    return _values(_QUIET.copy().run(rounded))
+def _rounded(wide: Value, like: Value) -> Value:
+    return Value(_QUIET.copy().run(np.asarray, wide.array, like.dtype.numpy), wide.shape, like.dtype)
 
 
 def _values(result: Any) -> Any:

@@ -66,7 +66,7 @@ def is_small_write(op: Primitive, inputs: Sequence[Any]) -> bool:
     if not isinstance(op, PartialWrite):
         return False
     size = math.prod(inputs[0].shape)
-    return size > NUMPY_LIMIT // 4 and 4 * math.prod(inputs[1].shape) <= size
+    return size > NUMPY_LIMIT and 4 * math.prod(inputs[1].shape) <= size
 
 
 class _Undo:

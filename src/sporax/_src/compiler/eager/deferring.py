@@ -24,13 +24,13 @@ from sporax._src.core.context import options
 from sporax._src.core.ir import Value
 from sporax._src.core.primitive import Primitive, Tier
 
-_RENAME = Tier.RENAME
+_EITHER, _RENAME, _NDARRAY = Tier.EITHER, Tier.RENAME, np.ndarray
 _RESTS_PER_OPERATOR = 16
 
 
 class _Thread(threading.local):
     trace: Trace | None = None
-    rest = 0  # how many more operators to run at once, because the last ones were unlikely to come again
+    rest = 0  # how many more large operators to run at once, because the last ones were unlikely to come again
 
 
 _thread = _Thread()
@@ -56,9 +56,26 @@ def _may_defer() -> bool:
 
 def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     """Return an operator's outputs. Small work on values that are there is done at once, and the rest is deferred."""
-    if op.tier is _RENAME:
+    if op.tier is _EITHER:
+        arrays = []
+        for x in inputs:
+            if type(x) is Value:
+                # No variable may hold a large array, which would keep it from being written in place.
+                if type(x.array) is not _NDARRAY or x.array.size > NUMPY_LIMIT or x.dtype.itemsize == 2:
+                    break
+                x = x.array
+            arrays.append(x)
+        else:  # most operators of most programs, so they get the shortest way
+            is_small = (op.bulk(*inputs) or 0) <= NUMPY_LIMIT and platform() == "cpu"
+            if is_small and (done := eager.on_arrays(op, arrays)) is not None:
+                return done
+    elif op.tier is _RENAME:
         result = op.kernel(*inputs)
         return tuple(map(_renamed, result)) if type(result) is tuple else _renamed(result)
+    return _run_or_defer(op, inputs)
+
+
+def _run_or_defer(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     trace, largest = _thread.trace, 0
     if trace is not None and trace.is_closed:
         _closed(trace)

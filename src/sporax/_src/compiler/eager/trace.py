@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from sporax._src.core.checks import require_choice
 from sporax._src.core.ir import Value
 
 MOST_STEPS = 4096
-MOST_INPUT_ELEMENTS = 1 << 29  # which a trace may be alone in keeping alive
+MOST_ORPHANED = 1 << 25  # elements of the inputs that only the trace keeps alive, as batches that are done with
 
 
 def switch() -> str:
@@ -36,13 +37,16 @@ class Trace:
         self.was_cut = False  # by a limit, and not by the program
         self.wasted = 0  # its length, if it turned out to be one of many that differ only in their shapes
         self._outputs: list[weakref.ref[Value]] = []
-        self._input_elements = 0
+        self._unchecked_elements = 0
         self._lock = threading.RLock()
 
     def is_full(self, use: Use) -> bool:
         """Tell whether to run before noting `use`. A loop is cut where it began, so that its pieces are alike."""
-        if self._input_elements > MOST_INPUT_ELEMENTS:
-            return True
+        if self._unchecked_elements > MOST_ORPHANED // 2:
+            self._unchecked_elements = 0
+            # The references of an orphan: the key, the variable and the argument.
+            if sum([x.size for x in self.inputs if sys.getrefcount(x) <= 3]) > MOST_ORPHANED:
+                return True
         return len(self.steps) >= MOST_STEPS and (use is self.steps[0][0] or len(self.steps) >= 2 * MOST_STEPS)
 
     def note(self, use: Use, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
@@ -57,7 +61,7 @@ class Trace:
                     if x.array is None:
                         data_of(x, use.op.name)
                     place = self.inputs[x] = ~len(self.inputs)
-                    self._input_elements += x.size
+                    self._unchecked_elements += x.size
                 step.append(place)
         place, like = len(self.steps), use.promised
         self.steps.append(tuple(step))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,6 +53,7 @@ def _index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
     return tuple([next(remaining) if item == TENSOR else item for item in pattern])
 
 
+@functools.lru_cache(maxsize=256)
 def _hollow(shape: Shape) -> np.ndarray:
     """Return an array of any shape that takes no memory."""
     return np.ndarray(shape, bool, b"\0", strides=(0,) * len(shape))

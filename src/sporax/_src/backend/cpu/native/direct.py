@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import os
-import struct
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ ABSENT = np.zeros((0, 0, 0, 0), np.float32)
 
 _TYPES = {np.dtype(np.float32): 0, np.dtype(np.float16): 1, np.dtype(jnp.bfloat16): 2}  # as `Type` in call.h
 _HEADER = object.__basicsize__
+_ABSENT_ROW = id(ABSENT) + _HEADER, 0
 _ALIGNMENT = 64
 _LARGE = 1 << 16
 _THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -55,9 +56,9 @@ def call(
     results = [ABSENT if output is UNWANTED else _empty(*output) for output in outputs]
     table = [_THREADS, len(arrays), len(results)]
     for x in arrays + results:
-        table += id(x) + _HEADER, _TYPES.get(x.dtype, 3)
+        table += _ABSENT_ROW if x is ABSENT else (id(x) + _HEADER, _TYPES.get(x.dtype, 3))
     table += integers
-    packed = struct.pack(f"{len(table)}q", *table), struct.pack(f"{len(reals)}d", *reals)
+    packed = array("q", table).tobytes(), array("d", reals).tobytes()
     if failure := library.sporax_call(kernel.encode(), *packed):
         raise (
             MemoryError(f"Out of memory in the kernel {kernel}.") if failure == 1 else RuntimeError(f"{kernel} failed.")

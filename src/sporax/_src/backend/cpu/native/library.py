@@ -62,7 +62,10 @@ def _load() -> bool:
 
 def accepts(*arrays: Array | ShapeDtypeStruct | None) -> bool:
     """Tell whether kernels can take these: float32 that is not empty, or None for an argument that is left out."""
-    return all([x is None or (x.dtype == _FLOAT32 and x.size > 0) for x in arrays]) and is_loaded()  # noqa: C419
+    for x in arrays:
+        if x is not None and (x.dtype != _FLOAT32 or x.size == 0):
+            return False
+    return is_loaded()
 
 
 def floats(*shapes: Shape | None) -> list[Result]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sporax._src.backend.arrays import is_half, widened
+from sporax._src.backend.cpu.native.direct import UNWANTED, Result
 from sporax._src.backend.cpu.native.library import accepts, call, floats
 from sporax._src.backend.kernels.fused import ACTIVATIONS, Epilogue
 from sporax._src.backend.kernels.geometry import Geometry, Shape
@@ -54,6 +55,9 @@ def matmul_of_arrays(a: np.ndarray, b: np.ndarray, transpose_a: bool, transpose_
     """Reads a transposed matrix where it lies. Small products are NumPy's, whose call costs less."""
     if b.size < _LEAST_MULTIPLICATIONS * 8 // max(a.shape[-1 if transpose_a else -2], 1):
         return NotImplemented
+    if a.ndim == b.ndim == 2 and a.dtype is b.dtype and a.flags.c_contiguous and b.flags.c_contiguous and accepts(a):
+        out = Result((a.shape[transpose_a], b.shape[not transpose_b]))  # a decoder has hundreds of these for each token
+        return call("matmul", (a, b, *_NOTHING[:4]), (out, UNWANTED), (transpose_a, transpose_b, 0))[0]
     if not a.flags.c_contiguous and a.mT.flags.c_contiguous:
         a, transpose_a = a.mT, not transpose_a
     if not b.flags.c_contiguous and b.mT.flags.c_contiguous:
