@@ -25,7 +25,7 @@ from sporax._src.compiler.run import late_faults
 from sporax._src.compiler.run.arguments import Arguments
 from sporax._src.compiler.run.executable import compile_graph, give_up, interrupts_deferred, keep, lend
 from sporax._src.compiler.run.interpreter import Interpreter
-from sporax._src.compiler.run.ledger import Family, Ledger
+from sporax._src.compiler.run.ledger import LONG_WAIT, Family, Ledger, compile_seconds
 from sporax._src.compiler.run.waiting import announced
 from sporax._src.core import dispatch
 from sporax._src.core.handle import Handle, wrap, write
@@ -123,7 +123,9 @@ class Program:
     def _ledger(self) -> Ledger | None:
         if self.family is None or self.graph.has_effects or is_deterministic():
             return None
-        ledger = Ledger(Interpreter(self.graph), self.family)
+        # Most of a long graph may be an optimizer's arithmetic, which becomes one node and takes no compiling.
+        is_long = compile_seconds(self.graph) > LONG_WAIT
+        ledger = Ledger(self._interpreter if is_long else Interpreter(self.graph), self.family)
         return ledger if ledger.can_start_slowly else None
 
     def _is_interpreted_now(self) -> bool:

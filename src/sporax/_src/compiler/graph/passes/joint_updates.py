@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sporax._src.backend.kernels import updates
+from sporax._src.compiler.graph.passes.repeats import without_repeated_numbers
 from sporax._src.core import dtypes
 from sporax._src.core.ir import Array, Graph, Node, Value
 from sporax._src.core.primitive import Primitive, Tier
@@ -34,6 +35,7 @@ def with_joint_updates(graph: Graph, places: Iterable[int], can_fail: bool) -> t
 
     That node needs every gradient, so all that reads the old weights comes before it, and XLA need not copy them.
     """
+    graph = without_repeated_numbers(graph)
     counts = collections.Counter(graph.outputs)
     written = {graph.outputs[place]: place for place in places if counts[graph.outputs[place]] == 1}
     nodes = _last_arithmetic(graph, set(graph.outputs) - set(written))
