@@ -68,6 +68,17 @@ def test_a_detector_takes_any_even_size_and_refuses_an_odd_one(exported):
         run(sample(1, 3, 5, 4))
 
 
+def test_layers_that_pad_to_the_same_size_take_every_size(exported):
+    cells = nn.Conv2d(1, 1, 1, 2), nn.Conv2d(1, 1, 3, 2), nn.Conv2d(1, 1, 2, 3), nn.AvgPool2d(3, 2, "same")
+
+    def net(x):
+        return [cell(x) for cell in cells], ops.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    run = exported(net, free(1, 1, None, None))
+    assert_agrees(run, net, sample(1, 1, 1, 6))
+    assert_agrees(run, net, sample(1, 1, 5, 4))
+
+
 class Reader(nn.Cell):
     def __init__(self):
         super().__init__()

@@ -8,6 +8,7 @@ from jax import Array, lax
 from sporax._src.backend.kernels.geometry import Geometry, Shape
 from sporax._src.backend.platforms import JaxKernel
 from sporax._src.backend.precision import convolution_precision
+from sporax._src.core.lengths import holds_free
 
 
 @JaxKernel
@@ -15,8 +16,9 @@ def convolve(x: Array, weight: Array, geometry: Geometry) -> Array:
     """Correlate x with each filter."""
     padding = geometry.padding
     reaches = (gap * (taps - 1) for gap, taps in zip(geometry.dilation, weight.shape[2:], strict=True))
-    if any(max(edges) > reach for edges, reach in zip(padding, reaches, strict=True)):
-        # The input's gradient would be a convolution with negative padding, which XLA's CPU backend can get wrong.
+    # The input's gradient would be a convolution with negative padding, which XLA's CPU backend can get wrong. And
+    # JAX takes no padding that follows a free length.
+    if holds_free(padding) or any(max(edges) > reach for edges, reach in zip(padding, reaches, strict=True)):
         x, padding = jnp.pad(x, [(0, 0), *padding, (0, 0)]), ((0, 0),) * len(padding)
     channels_last = (0, x.ndim - 1, *range(1, x.ndim - 1))
     layout = lax.ConvDimensionNumbers(channels_last, tuple(range(x.ndim)), channels_last)

@@ -16,6 +16,7 @@ from sporax._src.core.checks import (
     require_type,
 )
 from sporax._src.core.ir import Shape
+from sporax._src.core.lengths import larger
 from sporax._src.core.primitive import Primitive
 from sporax._src.core.typing import Ints
 
@@ -135,7 +136,7 @@ def spans(kernel: Shape, dilation: Shape) -> Shape:
 
 def same_padding(size: Shape, window: Shape, strides: Shape) -> Padding:
     """Return the padding that gives ceil(size / stride) outputs. An odd position goes at the end."""
-    totals = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(size, window, strides, strict=True)]
+    totals = [larger((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(size, window, strides, strict=True)]
     return tuple([(total // 2, total - total // 2) for total in totals])
 
 

@@ -29,6 +29,7 @@ from sporax._src.core.checks import (
 from sporax._src.core.dispatch import apply
 from sporax._src.core.handle import as_tensor, constant
 from sporax._src.core.ir import Array, Shape, Value
+from sporax._src.core.lengths import holds_free
 from sporax._src.core.primitive import Primitive, Tier
 from sporax._src.core.signatures import Signature
 from sporax._src.core.typing import DTypeLike, Ints
@@ -113,12 +114,13 @@ class MaxPoolGrad(ChannelOperator):
 def _divided(sums: Array, size: Shape, window: Window, divisor: Divisor) -> Array:
     counts: Any = divisor
     if not isinstance(divisor, int):
-        counts = np.ones((), int)
+        xp: Any = namespace(sums) if holds_free((size, window)) else np
+        counts = xp.ones((), int)
         for axis, (before, after) in enumerate(divisor):
-            starts = np.arange(sums.shape[axis + 1]) * window.strides[axis] - window.padding[axis][0]
-            covered = np.minimum(starts + window.size[axis], size[axis] + after) - np.maximum(starts, -before)
-            counts = counts[..., None] * np.maximum(covered, 1)
-        counts = counts.flat[0] if counts.min() == counts.max() else counts[..., None]
+            starts = xp.arange(sums.shape[axis + 1]) * window.strides[axis] - window.padding[axis][0]
+            covered = xp.minimum(starts + window.size[axis], size[axis] + after) - xp.maximum(starts, -before)
+            counts = counts[..., None] * xp.maximum(covered, 1)
+        counts = counts.flat[0] if xp is np and counts.min() == counts.max() else counts[..., None]
     return quotient(sums, namespace(sums).asarray(counts, sums.dtype))
 
 
