@@ -133,7 +133,7 @@ def test_a_project_is_read_and_never_run(project, capsys):
         "Missing names: 1. Files checked: 2. Files skipped: 1.",
     ]
     assert err.startswith("old.py:2: skipped")
-    assert main(["check", "chinese.py"]) == 0
+    assert [main(["check", name]) for name in ("chinese.py", "old.py")] == [0, 1]
 
 
 def test_a_script_is_checked_with_what_it_imports_and_nothing_else(project, capsys):

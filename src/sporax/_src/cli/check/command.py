@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import ast
+import io
 import json
 import os
 import sys
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pyflakes import checker, messages
 
@@ -60,7 +61,11 @@ class Report:
                     self.findings[file] = sorted({*read(module), *broken, *_undefined_names(module, file)})
             except UNREADABLE as error:
                 reason = getattr(error, "msg", None) or getattr(error, "strerror", None) or str(error)
-                self.skipped[file] = getattr(error, "lineno", None) or 1, reason
+                line = getattr(error, "lineno", None) or 1
+                if path.is_dir():  # it may be a stray file, which nothing imports
+                    self.skipped[file] = line, reason
+                else:
+                    self.findings[file] = [Finding(line, "syntax", str(file), "project", f"Unreadable: {reason}.")]
             else:
                 pending += [] if path.is_dir() else imported
 
@@ -107,5 +112,6 @@ def _handle(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(report.as_json(), indent=2))
     else:
+        cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # a Windows pipe lacks most letters
         report.show()
     return int(any(report.findings.values()))

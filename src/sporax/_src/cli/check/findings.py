@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["name", "ascend", "arguments", "undefined", "import", "library", "package"]
+Kind = Literal["name", "ascend", "arguments", "undefined", "import", "library", "package", "syntax"]
 # Who must act: Sporax lacks what MindSpore has, the project has a fault of its own, or the machine lacks something.
 Cause = Literal["sporax", "project", "machine"]
 
@@ -16,6 +16,7 @@ HEADINGS: dict[Kind, str] = {
     "import": "Broken imports",
     "library": "Removed library names",
     "package": "Missing packages",
+    "syntax": "Unreadable files",
 }
 
 
