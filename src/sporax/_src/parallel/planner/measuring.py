@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 import time
 from collections.abc import Callable
 
@@ -59,6 +61,10 @@ def _link(mesh: Mesh, axis: str, size: int) -> tuple[float, float]:
 def _capacity(sharers: int) -> float:
     if devices.platform() != "cpu":
         return jax.local_devices()[0].memory_stats()["bytes_limit"]
+    if sys.platform == "win32":
+        kilobytes = ctypes.c_uint64()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+        return 1024 * kilobytes.value / sharers
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / sharers
 
 
