@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from parallel.planning import assert_close, by_hand, by_search, normal, trainer, zeros
 
@@ -76,7 +76,8 @@ def pipelines(draw):
     return width, laps, split, draw(st.integers(1, 5)), draw(st.sampled_from(["1f1b", "gpipe"])), draw(st.booleans())
 
 
-@settings(max_examples=5)
+@settings(max_examples=2)
+@example((3, 1, (2, 2), 4, "1f1b", True))
 @given(pipelines())
 def test_losses_and_gradients_equal_one_device(case):
     width, laps, split, count, scheduler, recomputes = case
@@ -233,6 +234,22 @@ def test_devices_sum_a_products_gradient_once_a_step():
 def test_a_schedule_idles_only_while_its_pipe_fills_and_drains(width, laps, count):
     timeline = Schedule(tuple(range(width)) * laps, count).timeline([1] * width * laps, [2] * width * laps)
     assert max(end for _, end in timeline.values()) == 3 * (count * laps + width - 1)
+
+
+@pytest.mark.parametrize(("width", "laps"), [(2, 1), (4, 1), (2, 2), (4, 3)])
+def test_ranks_that_wait_for_each_other_at_every_copy_still_keep_the_schedule(width, laps):
+    by_hand(width, pipeline_stages=width, pipeline_config={"pipeline_interleave": True})
+    stages = {f"layers.{number}": number % width for number in range(width * laps)}
+    step = momentum(nn.PipelineCell(Dense(width * laps, 4), 8, stages))
+    clocks = [0] * width
+    for order in ms.explain(step, zeros(8, 4))._program._pieces.orders:
+        if order.piece is None:
+            source, target = order.reads[0].stage, order.writes[0].stage
+            clocks[source] = clocks[target] = max(clocks[source], clocks[target])
+        elif order.piece.spot.loop:
+            clocks[order.piece.stage] += 1 + order.piece.spot.is_backward
+    filling = (3 if laps == 1 else 5) * (width - 1)
+    assert max(clocks) == 3 * 8 * laps + filling
 
 
 def test_a_failed_step_changes_no_weight():

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from sporax._src.backend import devices
@@ -95,7 +96,8 @@ class OnStages:
         if source.stage in self._own:
             exchange.run(exchange.broadcast, (0,), ranks, buffers[source].addressable_data(0))
         else:
-            part = exchange.run(exchange.broadcast, (0,), ranks, np.zeros(sharding.shard_shape(x.shape), x.dtype.numpy))
+            room = jnp.zeros(sharding.shard_shape(x.shape), x.dtype.numpy)
+            part = exchange.run(exchange.broadcast, (0,), ranks, room)
             buffers[target] = devices.from_parts([part], x.shape, x.dtype.numpy, sharding)
 
     def peaks(self) -> list[int]:

@@ -151,7 +151,7 @@ class Pieces:
         piece, micro_batch = run
         if piece.spot.is_in_pass:
             return self._schedule.slot(Turn(piece.spot.visit, piece.spot.is_backward, micro_batch))
-        return -math.inf if self._status in piece.outputs else -1
+        return -2 if self._status in piece.outputs else -1
 
     def _orders(self) -> Iterator[Order]:
         runs = [(piece, micro_batch) for piece in self.all for micro_batch in range(piece.count)]
@@ -171,11 +171,17 @@ class Pieces:
                 for stage in sorted(destinations.get(buffer, set()) - {buffer.stage}):
                     yield Order(None, [buffer], [buffer._replace(stage=stage)])
 
-        yield from copies(self.inputs)
-        for piece, number in in_order(waits, self._slot):
+        # A copy holds up both of its ranks, so those of one slot wait until each stage has done its work in that slot.
+        unsent, slot = list(copies(self.inputs)), math.nan
+        for run in in_order(waits, self._slot):
+            piece, number = run
+            reads = [x._replace(stage=piece.stage) for x in sources[run]]
+            if self._slot(run) // 1 != slot or not {order.writes[0] for order in unsent}.isdisjoint(reads):
+                yield from unsent
+                unsent, slot = [], self._slot(run) // 1
             made = [Buffer(x, number, piece.stage) for x in piece.outputs]
-            yield Order(piece, [x._replace(stage=piece.stage) for x in sources[piece, number]], made)
-            yield from copies(made)
+            yield Order(piece, reads, made)
+            unsent += copies(made)
 
     def _manage_memory(self, state_count: int) -> None:
         """Free each buffer after its last use, and let that use of a weight overwrite it."""

@@ -43,19 +43,22 @@ class Schedule:
         """For each visit, how many came to its stage before."""
         return [self.stages[:visit].count(stage) for visit, stage in enumerate(self.stages)]
 
-    def slot(self, turn: Turn) -> int:
+    def slot(self, turn: Turn) -> float:
         """Return when a turn would run if all took equally long. Each stage alternates once its pipe is full.
 
         As in Narayanan et al. (2021), a stage takes as many micro-batches as there are stages through one lap, and then
-        the same ones through the next.
+        the same ones through the next. Stages exchange results at whole numbers. With several laps each waits for all
+        others then, so a forward and a backward pass share a slot, for which the pipe has to be fuller.
         """
         width, laps = self.width, max(self.laps) + 1
         stage, lap = self.stages[turn.visit], self.laps[turn.visit]
         group, member = divmod(turn.micro_batch, width)
         earlier = (group * laps + (laps - 1 - lap if turn.is_backward else lap)) * width + member
+        pace = 2 if laps == 1 else 1
         if not turn.is_backward:
-            return stage + 2 * earlier
-        return 2 * laps * (width + self.count * self.drains * width) - 1 - stage + 2 * earlier
+            return stage + pace * earlier
+        first = (laps + 1) * width - (1 if laps == 1 else 1.5) + 2 * laps * width * self.count * self.drains
+        return first - stage + pace * earlier
 
     def turns(self, has_backward: bool) -> list[tuple[Turn, Turn | None]]:
         """Return all turns in order, each with the one whose result it waits for."""
