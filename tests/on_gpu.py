@@ -61,6 +61,13 @@ def pytest_report_header():
     return f"JAX {jax.__version__} on {jax.local_devices()[0].device_kind}"
 
 
+@pytest.fixture(autouse=True)
+def _errors_at_once(request, monkeypatch):
+    """Most tests expect a step's error from its own call."""
+    if request.path.name != "test_late_faults.py":
+        monkeypatch.setattr("sporax._src.compiler.run.late_faults.may_wait", lambda: False)
+
+
 def pytest_runtest_setup(item):
     if item.config.getoption("short") and time.monotonic() - _began > SHORT_SECONDS:
         pytest.skip("the time of --short is up")

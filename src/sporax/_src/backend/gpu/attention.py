@@ -69,7 +69,7 @@ def _fused(query: Array, key: Array, value: Array, masks: Masks, how: Weighing) 
 
 def _with_pull_back(query: Array, key: Array, value: Array, masks: Masks, how: Weighing) -> tuple[Array, Any]:
     """Both directions make this same call, so that XLA runs the forward kernel once in a training step."""
-    return jax.vjp(lambda *inputs: _fused(*inputs, masks, how), query, key, value)
+    return jax.vjp(functools.partial(_fused, masks=masks, how=how), query, key, value)
 
 
 def fused(query: Array, key: Array, value: Array, masks: Masks, how: Weighing) -> Array:

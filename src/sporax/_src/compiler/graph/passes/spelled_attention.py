@@ -63,7 +63,7 @@ class _Mask(NamedTuple):
         data, lengths = self.condition.data, scores.shape[-2:]
         if data is None or self.number != -math.inf or data.shape[-2:] != lengths:
             return False
-        return bool(((np.asarray(data) == self.keeps) == np.tri(*lengths, dtype=bool)).all())
+        return bool(((np.asarray(data) == self.keeps) == np.tri(lengths[0], lengths[1], dtype=np.bool)).all())
 
 
 @dataclass(eq=False, repr=False)
