@@ -17,7 +17,7 @@ from sporax._src.parallel import exchange
 from sporax._src.parallel.pipeline.pieces import Buffer, Order, Piece, Pieces
 from sporax._src.parallel.planner.layouts import parts_of
 from sporax._src.parallel.planner.problem import size_in_bytes
-from sporax._src.parallel.planner.split_tensors import Sharded
+from sporax._src.parallel.planner.split_tensors import gathered
 
 
 class OnStages:
@@ -58,7 +58,7 @@ class OnStages:
         pieces = self.pieces
         buffers = dict(zip(pieces.inputs, arrays, strict=True))
         self._carry_out(pieces.orders[: pieces.checkpoint], buffers)
-        if self._can_fail and Sharded(status := self._array(pieces.outputs[-1], buffers)).read().data[0]:
+        if self._can_fail and gathered(status := self._array(pieces.outputs[-1], buffers))[0]:
             return [*arrays[: self._state_count], *[status] * (len(pieces.outputs) - self._state_count)]
         self._carry_out(pieces.orders[pieces.checkpoint :], buffers)
         return [self._array(x, buffers) for x in pieces.outputs]

@@ -37,7 +37,7 @@ def _pipelined(who: Cell, network: Callable[..., Any], parts: int | None, inputs
     """Return the sum over micro-batches and their number, if a pipeline is to run them."""
     for x in tree.tensors(inputs):
         _require_parts(who, parts or 1, x)
-    return state.placer and state.placer.summed(parts, callee(network), inputs)
+    return None if state.placer is None else state.placer.summed(parts, callee(network), inputs)
 
 
 class GradAccumulationCell(Cell):

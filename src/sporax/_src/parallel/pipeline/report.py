@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from sporax._src.parallel.pipeline.layers import Layer
+from sporax._src.parallel.pipeline.layers import Chain, Layer
 from sporax._src.parallel.pipeline.plan import Pipeline
 from sporax._src.parallel.planner import page, report
 from sporax._src.parallel.planner.plan import readable
@@ -16,9 +16,10 @@ _WIDTH, _MARGIN, _ROW = 1100, 60, 22  # pixels
 _COLOURS = {False: ("#1769b3", "#6fa8dc"), True: ("#2e7d4f", "#7fbf9a")}  # forward and backward, by the lap's parity
 
 
-def _extent(layers: Sequence[Layer]) -> str:
-    """Name the first and the last Cell with weights, each down to its number in a list."""
-    cells = [node.origin.cell for layer in layers for node in layer if node.origin and node.origin.cell]
+def _extent(chain: Chain, layers: Sequence[Layer]) -> str:
+    """Name the first and the last Cell whose results depend on weights, each down to its number in a list."""
+    nodes = [node for layer in layers for node in layer if not chain.from_weights.isdisjoint(node.outputs)]
+    cells = [node.origin.cell for node in nodes if node.origin and node.origin.cell]
     leaves = [x for x in dict.fromkeys(cells) if not any(other.startswith(f"{x}.") for other in set(cells))] or [""]
     ends = [re.sub(r"(\.\d+)\..*", r"\1", x) for x in (leaves[0], leaves[-1])]
     return " to ".join(dict.fromkeys(ends))
@@ -33,7 +34,7 @@ def _stages(pipeline: Pipeline) -> list[tuple[str, ...]]:
             (
                 str(stage),
                 f"{stage * size} to {(stage + 1) * size - 1}" if size > 1 else str(stage),
-                _extent(pipeline.layers[span.start : span.stop]),
+                _extent(pipeline.chain, pipeline.layers[span.start : span.stop]),
                 f"{again} of {span.stop - span.start} layers" if again else "",
                 *map(duration, (cost.forward, cost.backward, cost.once)),
                 readable(pipeline.memory[stage]),

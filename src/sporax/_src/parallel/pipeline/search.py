@@ -67,7 +67,7 @@ def pipeline_for(task: Task, batching: Batching) -> Pipeline | None:
         counts = _divisors(math.gcd(*batches) or 1) if chooses_count else [loops.count]
         width, count = search.best_shape([x for x in widths if x <= len(layers)], counts)
         if count != loops.count:
-            raise Recapture(batching._replace(count=count, stages=width))
+            raise Recapture(batching._replace(micro_batches=count, stages=width))
     return search.plan(batching.stages or width)
 
 

@@ -28,7 +28,7 @@ class Batching(NamedTuple):
     """How a capture treats micro-batches. The first knows nothing, and may find that another is needed."""
 
     rolls: bool = True  # capture one micro-batch for all
-    count: int | None = None  # the planner's choice, where it has one
+    micro_batches: int | None = None  # the planner's choice, where it has one
     stages: int | None = None  # likewise
     accumulators: dict[int, Tensor] | None = None  # by the id of a weight
 
@@ -79,7 +79,7 @@ class NodePlacer(Placer):
         if not (is_pipeline and self._batching.rolls) or scope is None or scope.parent or self._loop:
             return None
         self.note_micro_batch()
-        loop = Loop(count or self._batching.count or 1, is_chosen=count is None and searches())
+        loop = Loop(count or self._batching.micro_batches or 1, is_chosen=count is None and searches())
         has_changed = self._watch_python()
         total = capture_loop(scope, loop, self._in(loop), call, inputs)
         loop.changes_python = has_changed()

@@ -19,7 +19,7 @@ from sporax._src.parallel.groups import barrier, get_local_rank_size, world_size
 
 _RUNS = 3
 _LONG_ENOUGH = 0.02  # seconds, beside which a call's own cost is small
-_CHAIN = 16  # collectives in one call, for the same reason
+_CHAIN = 16  # collectives or passes over memory in one call, for the same reason
 
 
 def _seconds(function: Callable[[Array], Array], x: Array) -> float:
@@ -38,6 +38,13 @@ def _flops(dtype: str) -> float:
         if seconds > _LONG_ENOUGH:
             break
     return 2 * side**3 / seconds
+
+
+def _memory_bandwidth(size: int) -> float:
+    def in_place(x: Array) -> Array:  # a new array would time the system's paging
+        return jax.lax.fori_loop(0, _CHAIN, lambda _, y: 1 - y, x)
+
+    return _CHAIN * 2 * size / _seconds(in_place, jnp.ones(size // 4, np.float32))
 
 
 def _link(mesh: Mesh, axis: str, size: int) -> tuple[float, float]:
@@ -78,7 +85,7 @@ def measure(dtype: str) -> dict[str, float]:
     barrier()
     found = {
         "device_flops": _flops(dtype),
-        "memory_bandwidth": 2 * size / _seconds(jnp.negative, jnp.ones(size // 4, np.float32)),
+        "memory_bandwidth": _memory_bandwidth(size),
     }
     if devices.platform() != "cpu" or hasattr(os, "sysconf"):
         found["device_memory_capacity"] = _capacity(near)

@@ -155,6 +155,7 @@ class Loops:
         """Return the forward MatMul, and the place of its operand, whose gradient a Total takes as it is."""
         node, marked = self.makers.get(total.inputs[0]), None
         while node is not None and type(node.op) in (Identity, Cast):
-            node, marked = self.makers.get(node.inputs[0]), primal(node)
+            marked = primal(node)
+            node = self.makers.get(node.inputs[0])
         is_product = node is not None and type(node.op) is MatMul and marked and type(marked[0].op) is MatMul
         return marked if type(total.op) is Total and is_product else None

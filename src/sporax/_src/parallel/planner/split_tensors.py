@@ -26,7 +26,7 @@ class Sharded:
 
     def read(self) -> Value:
         if self.value is None:
-            self.value = Value(_gathered(self.array), self.shape, self.dtype)
+            self.value = Value(gathered(self.array), self.shape, self.dtype)
         return self.value
 
     def written(self, value: Value) -> Storage:
@@ -36,7 +36,7 @@ class Sharded:
         return Value, (self.read().data, self.shape, self.dtype)
 
 
-def _gathered(array: Array) -> np.ndarray:
+def gathered(array: Array) -> np.ndarray:
     """Return all of an array. If some process lacks some of it, all processes must call this."""
     holders = sorted({device.process_index for device in array.sharding.device_set})
     is_on_all = len(holders) == world_size()
