@@ -90,13 +90,21 @@ def compiled(function, *inputs, excused=()):
         assert "a host callback" in excused, "The program holds a host callback."
         pytest.skip("it calls the host")
     lowered = traced.lower()
-    executable = lowered.compile(WITHOUT_A_DEVICE)
-    text = lowered.as_text() + executable.as_text()
     if any(x.dtype in (ms.float64, ms.complex128) for x in (*program.graph.inputs, *program.graph.outputs)):
         excused = (*excused, "float64")
+    checked(lowered.as_text(), excused)
+    try:
+        return checked(lowered.compile(WITHOUT_A_DEVICE).as_text(), excused)
+    except jax.errors.JaxRuntimeError as error:
+        if "deviceless cuDNN" not in str(error):
+            raise
+        pytest.skip("this XLA cannot finish a call of cuDNN's attention without a device")
+
+
+def checked(text, excused):
     found = [fault for fault, pattern in FAULTS.items() if fault not in excused and pattern.search(text)]
     assert not found, f"The program holds {' and '.join(found)}."
-    return executable.as_text()
+    return text
 
 
 def check(case):
