@@ -1,4 +1,4 @@
-"""Windows, as far as taking POSIX's functions away can imitate it."""
+"""Windows and macOS, as far as any system can imitate them."""
 
 import os
 import subprocess
@@ -25,6 +25,25 @@ def test_a_script_runs_without_the_signals_and_functions_of_posix(tmp_path):
     command = [sys.executable, "-c", WITHOUT_POSIX, "run", "a.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "2\n", done.stderr
+
+
+SPAWNING = """
+import concurrent.futures, multiprocessing
+import mindspore, numpy as np
+
+def names():
+    return mindspore.__name__, np.float.__name__
+
+if __name__ == "__main__":
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        print(*pool.submit(names).result())
+"""
+
+
+def test_a_spawned_process_sees_sporax(tmp_path):
+    (tmp_path / "a.py").write_text(SPAWNING)
+    done = subprocess.run([sys.executable, "-m", "sporax", "run", "a.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "sporax float\n", done.stderr
 
 
 def test_a_launcher_says_that_it_needs_posix(monkeypatch, capsys):

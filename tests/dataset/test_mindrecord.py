@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -126,7 +127,7 @@ def test_images_in_records_decode_or_name_their_row(tmp_path):
     path = write(tmp_path / "a", {"image": {"type": "bytes"}}, [{"image": encoded(image)}, {"image": b"junk"}])
     decoded = ds.MindDataset(path, shuffle=False).map(vision.Decode())
     assert values(decoded.take(1)) == [image.tolist()]
-    with pytest.raises(RuntimeError, match=f"row 1 of {path}"):
+    with pytest.raises(RuntimeError, match=re.escape(f"row 1 of {path}")):
         values(decoded)
 
 

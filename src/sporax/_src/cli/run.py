@@ -55,6 +55,7 @@ def run(command: list[str], is_module: bool) -> int:
     sys.argv[:] = command
     if not sys.flags.safe_path:
         sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(program))
+    sys.path.insert(1, str(STARTUP))  # where `multiprocessing` spawns, as on Windows and macOS, a child gets this path
     sys.excepthook = errors.show_error
     if is_module:
         if not _has_module(program):

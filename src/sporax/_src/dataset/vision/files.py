@@ -31,8 +31,8 @@ def read_bytes(path: Path | str) -> FileBytes:
 
 
 def _damaged(encoded: np.ndarray, cause: object) -> RuntimeError:
-    origin = getattr(encoded, "origin", None)
-    return RuntimeError(f"Cannot decode {repr(origin) if origin else f'{encoded.nbytes} bytes'} as an image: {cause}.")
+    what = f"'{origin}'" if (origin := getattr(encoded, "origin", None)) else f"{encoded.nbytes} bytes"
+    return RuntimeError(f"Cannot decode {what} as an image: {cause}.")
 
 
 def _load(content: bytes) -> Image.Image:
