@@ -58,6 +58,8 @@ def check():
 
     picture, font = Image.new("L", (4, 4)).resize((2, 2), Image.ANTIALIAS), ImageFont.load_default()
     assert ImageDraw.Draw(picture).textsize("ab", font) == font.getsize("ab") > font.getsize("a")
+    picture.putpalette(six)
+    assert picture.getpalette()[:6] == six.ravel().tolist()
     png = cv2.imencode(".png", six)[1].tobytes()
     assert (cv2.imdecode(np.array([png]), cv2.IMREAD_GRAYSCALE) == six).all()
     assert cv2.line(np.zeros((1, 3)), (np.float32(2.5), 0), (1.9, 0.0), (0.5,)).tolist() == [[0, 0.5, 0.5]]

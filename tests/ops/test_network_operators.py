@@ -185,6 +185,15 @@ def test_a_label_out_of_range_is_an_error(loss, mode):
         loss(ops.ones((2, 3)), Tensor([0, 3]))
 
 
+def test_marked_rows_cost_nothing_unless_they_would_count_in_a_mean(mode):
+    logits, labels = ops.zeros((3, 2)), Tensor([255, 1, -1])
+    losses, gradient = ms.value_and_grad(nn.SoftmaxCrossEntropyWithLogits(sparse=True))(logits, labels)
+    assert losses.tolist() == pytest.approx([0, np.log(2), 0])
+    assert gradient.flatten().tolist() == pytest.approx([0, 0, 0.5, -0.5, 0, 0])
+    with pytest.raises(RuntimeError, match="but got"):
+        nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")(logits, labels)
+
+
 def test_sparse_labels_stand_for_one_hot_ones():
     logits = Tensor(draw((3, 4))[0])
     sparse = ops.SparseSoftmaxCrossEntropyWithLogitsV2()(logits, Tensor(LABELS))

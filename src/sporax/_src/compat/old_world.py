@@ -108,7 +108,12 @@ CURES: dict[str, Callable[[Any], Cures]] = {
     "numpy": _numpy,
     "scipy": _scipy,
     "scipy.sparse": lambda _: {"spmatrix.A": property(lambda matrix: matrix.toarray())},
-    "PIL.Image": lambda image: {"ANTIALIAS": image.LANCZOS, "CUBIC": image.BICUBIC, "LINEAR": image.BILINEAR},
+    "PIL.Image": lambda image: {
+        "ANTIALIAS": image.LANCZOS,
+        "CUBIC": image.BICUBIC,
+        "LINEAR": image.BILINEAR,
+        "Image.putpalette": _from_rows_too(image.Image.putpalette),
+    },
     "PIL.ImageFont": lambda _: {
         f"{font}.getsize": lambda font, *args, **kwargs: font.getbbox(*args, **kwargs)[2:]
         for font in ("ImageFont", "FreeTypeFont")
@@ -234,6 +239,14 @@ def _from_a_string_too(imdecode: Function) -> Function:
 
     from_a_string_too.__module__, from_a_string_too.__qualname__ = "cv2", "imdecode"  # where pickle looks for it
     return from_a_string_too
+
+
+def _from_rows_too(putpalette: Function) -> Function:
+    @functools.wraps(putpalette)
+    def from_rows_too(image: object, data: Any, *args: Any, **kwargs: Any) -> Any:
+        return putpalette(image, data.ravel().tolist() if hasattr(data, "ravel") else data, *args, **kwargs)
+
+    return from_rows_too
 
 
 def _with_float_points(draw: Function, places: tuple[int, ...]) -> Function:

@@ -79,7 +79,8 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.sparse and not self.smooth_factor:
-            return self.get_loss(entropies.sparse_cross_entropy(self, logits, labels))
+            # Segmentation programs mask their unlabelled pixels afterwards. A mean would count them.
+            return self.get_loss(entropies.sparse_cross_entropy(self, logits, labels, self.reduction != "mean"))
         if self.sparse:
             chosen = entropies.class_mask(self, logits, labels)
             others = self.smooth_factor / ((self.num_classes or logits.shape[1]) - 1)

@@ -72,9 +72,18 @@ def class_mask(who: object, scores: Tensor, labels: Tensor, ignore: int | None =
     return as_tensor(labels, dtypes.int32).expand_dims(1) == numbers
 
 
-def sparse_cross_entropy(who: object, logits: Tensor, labels: Tensor) -> Tensor:
-    """Return each row's loss for the class that `labels` names."""
-    chosen = class_mask(who, require_image(who, "logits", logits, 2), labels)
+def sparse_cross_entropy(who: object, logits: Tensor, labels: Tensor, with_markers: bool = False) -> Tensor:
+    """Return each row's loss for the class that `labels` names.
+
+    Args:
+        with_markers: A label that names no class, and is negative or at least 255, marks a row that costs nothing.
+            Any other is more likely a wrong count of classes, and stays an error.
+    """
+    classes = require_image(who, "logits", logits, 2).shape[1]
+    if with_markers:
+        labels = as_tensor(require_image(who, "labels", labels, kinds=INTEGER), dtypes.int64)
+        labels = select((labels < 0) | (labels >= max(classes, 255)), -1, labels)
+    chosen = class_mask(who, logits, labels, ignore=-1 if with_markers else None)
     return -masked(log_softmax(logits), chosen).sum(1)
 
 
