@@ -149,7 +149,7 @@ STEPS = {
 
 @given(st.lists(st.tuples(st.sampled_from(sorted(STEPS)), st.integers(1, 9)), max_size=5), st.integers(1, 10**6))
 def test_a_file_computes_lengths_as_python_does(steps, length):
-    found = axis = Lengths({"n": range(100, 100 + SAMPLES)}).axes["n"]
+    found = axis = Lengths({"n": np.arange(100, 100 + SAMPLES)}).axes["n"]
     wanted, writer = length, Writer()
     for name, k in steps:
         found, wanted = STEPS[name](found, k), STEPS[name](wanted, k)

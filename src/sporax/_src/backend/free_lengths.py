@@ -44,4 +44,4 @@ def register() -> None:
     dtypes.python_scalar_types.add(FreeLength)
     dtypes.python_scalar_types_to_dtypes[FreeLength] = np.dtype(np.int64)
     dtypes.register_canonicalize_value_handler(FreeLength, None)
-    einsum._poly_einsum_handlers[FreeLength] = _contraction_order
+    einsum._poly_einsum_handlers[FreeLength] = _contraction_order  # type: ignore[index]

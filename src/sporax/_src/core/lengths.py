@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
@@ -50,7 +50,7 @@ class Lengths:
 
     ever_used: ClassVar[bool] = False  # spares a program that exports nothing every search for them
 
-    def __init__(self, samples: dict[str, Sequence[int]]) -> None:
+    def __init__(self, samples: Mapping[str, np.ndarray]) -> None:
         Lengths.ever_used = True
         self.known: dict[tuple[str, bytes], FreeLength] = {}
         self.conditions: dict[int, Condition] = {}  # by identity, since comparing two lengths would assume something

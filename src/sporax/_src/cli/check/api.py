@@ -130,7 +130,8 @@ def member(owner: Meaning, name: str, is_called: bool = False) -> Meaning:
 
 def _family(kind: type) -> Iterator[type]:
     yield kind
-    for heir in type.__subclasses__(kind):
+    heirs: list[type] = kind.__subclasses__()
+    for heir in heirs:
         yield from _family(heir) if is_ours(heir.__module__) else ()
 
 
@@ -198,7 +199,7 @@ def _result(callee: Named) -> Meaning:
     promised = getattr(function, "__annotations__", {}).get("return")
     if promised == "Self" and callee.bound_to:
         return Instance(callee.bound_to, exact=False)
-    kind = Tensor if promised == "Tensor" else getattr(function, "__globals__", {}).get(promised)
+    kind: Any = Tensor if promised == "Tensor" else getattr(function, "__globals__", {}).get(promised)
     # A Cell that comes out of a function may be the user's own, with any methods.
     is_plain = isinstance(kind, type) and is_ours(source_module(kind)) and not issubclass(kind, Cell)
     return Instance(kind, exact=False) if is_plain else None

@@ -25,8 +25,12 @@ def _range(*bounds: Any) -> Any:
     return TensorRange(*bounds) if any(map(is_unknown, bounds)) and len(bounds) <= 3 else range(*bounds)
 
 
-def _len(x: Any, /) -> int:
+def _len(x: Any) -> int:
     return x.shape[0] if is_tensor(x) and x.shape and is_free(x.shape[0]) else len(x)
+
+
+def _sqrt(x: Any) -> float:
+    return x**0.5 if is_free(x) else math.sqrt(x)
 
 
 def _conversion(kind: type, dtype: dtypes.DType) -> Callable[..., Any]:
@@ -111,7 +115,7 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(len): _len,
     id(max): _extreme(max, operator.gt),
     id(min): _extreme(min, operator.lt),
-    id(math.sqrt): lambda x: x**0.5 if is_free(x) else math.sqrt(x),
+    id(math.sqrt): _sqrt,
     id(sorted): with_key(sorted),
     id(all): _all,
     id(any): _any,

@@ -49,10 +49,9 @@ def _window(combine: Callable[..., Array]) -> Callable[..., Array]:
         base_dilation: Any,
         window_dilation: Any,
     ) -> Array:
+        low, high = (False, True) if x.dtype == bool else (-jnp.inf, jnp.inf)
         if jnp.issubdtype(x.dtype, jnp.integer):
             low, high = jnp.iinfo(x.dtype).min, jnp.iinfo(x.dtype).max
-        else:
-            low, high = (False, True) if x.dtype == bool else (-jnp.inf, jnp.inf)
         start = x.dtype.type({lax.add: 0, lax.max: low, lax.min: high}[combine])
         return lax.reduce_window(
             x, start, combine, window_dimensions, window_strides, padding, base_dilation, window_dilation
@@ -188,7 +187,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sort": lambda *arrays, dimension, num_keys: lax.sort(arrays, dimension, True, num_keys),
     "top_k": lambda x, *, k, axis: [jnp.moveaxis(y, -1, axis) for y in lax.top_k(jnp.moveaxis(x, axis, -1), k)],
     "dot_general": lambda a, b, *, dimension_numbers, precision, preferred_element_type: lax.dot_general(
-        a, b, dimension_numbers, precision, preferred_element_type
+        a, b, dimension_numbers, precision=precision, preferred_element_type=preferred_element_type
     ),
     "conv_general_dilated": _convolution,
     "select_and_scatter_add": _to_window_maxima,

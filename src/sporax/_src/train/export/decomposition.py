@@ -83,7 +83,7 @@ def _inline(closed: Any, inputs: Sequence[Value], nodes: list[Node], scope: str)
     known |= {x: Value.of(np.asarray(data, x.aval.dtype)) for x, data in zip(jaxpr.constvars, constants, strict=True)}
 
     def value(x: Any) -> Value:
-        return Value.of(np.asarray(x.val, x.aval.dtype)) if isinstance(x, jaxprs.Literal) else known[x]
+        return Value.of(np.asarray(x.val, _empty(x).dtype.numpy)) if isinstance(x, jaxprs.Literal) else known[x]
 
     for equation in jaxpr.eqns:
         used_by = scope or str(equation.source_info.name_stack)

@@ -163,7 +163,7 @@ class Module:
 
     def properties(self, operation: Operation) -> list[Any]:
         """Return an operation's own attributes, in the alphabetical order of their names."""
-        source, found = _Bytes(operation.properties), []
+        source, found = _Bytes(operation.properties), list[Any]()
         while source:
             place = source.number()
             found.append(None if operation.name == "func" and len(found) != 3 else self.attribute(place))

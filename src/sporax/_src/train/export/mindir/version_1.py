@@ -102,7 +102,7 @@ class _Step:
         self.module, self.operation = module, operation
         self.inputs = [values[x] for x in operation.operands]
         self.bodies: list[Callable[..., Any]] = [functools.partial(_run, module, x, values) for x in operation.blocks]
-        self.out = module.type(operation.types[0]) if operation.types else None
+        self.out: Any = module.type(operation.types[0]) if operation.types else None
 
     def result(self) -> Any:
         name, inputs = self.operation.name, self.inputs
@@ -258,7 +258,10 @@ class _Step:
 
     def _dot_general(self, *attributes: Any) -> Array:
         numbers = (attributes[4], attributes[10]), (attributes[2], attributes[8])
-        return lax.dot_general(*self.inputs, numbers, _precision(attributes[7]), self.out.dtype)  # type: ignore[call-arg,arg-type]
+        return OPERATIONS["dot_general"](
+            *self.inputs, dimension_numbers=numbers, precision=_precision(attributes[7]),
+            preferred_element_type=self.out.dtype,
+        )  # fmt: skip
 
     def _convolution(
         self, batch_groups: int, groups: int, x_batch: int, x_channels: int, x_size: Any, ins: int, outs: int,

@@ -59,7 +59,7 @@ def _slice(g: Builder, x: Value, start_indices: Shape, limit_indices: Shape, str
     return g("Slice", x, start_indices, limit_indices, list(range(len(x.shape))), strides) if x.shape else x
 
 
-def padded(g: Builder, x: Any, shape: Sequence[int], value: Any, edges: Sequence[tuple[int, int, int]]) -> Any:
+def padded(g: Builder, x: Any, shape: Sequence[int], value: Any, edges: Sequence[Sequence[int]]) -> Any:
     """Add so many elements before, after and between those of each axis. A negative number takes some away."""
     shape, outer = list(shape), []
     for axis, (before, after, between) in enumerate(edges):
