@@ -121,6 +121,12 @@ def test_structured_initializers():
         init.initializer("nromal", 1)
 
 
+def test_assigning_default_input_leaves_the_weights_alone():
+    parameter = Parameter(f32([1, 2]), "w")
+    parameter.default_input = f32([5, 6])
+    assert_tree(parameter, [1, 2])
+
+
 def test_set_data_keeps_the_type_and_checks_the_shape():
     parameter = Parameter(f32([1, 2]), "w")
     assert parameter.set_data(Tensor([3, 4], ms.float64)).dtype is ms.float32

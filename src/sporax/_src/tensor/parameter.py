@@ -114,12 +114,12 @@ class Parameter(Tensor):
 
     @property
     def default_input(self) -> Self:
-        """The Parameter itself, as early releases called its contents; assigning to it calls `set_data`."""
+        """The Parameter itself, as early releases called its contents."""
         return self
 
     @default_input.setter
     def default_input(self, data: TensorLike) -> None:
-        self.set_data(data)
+        """Change nothing, as in later releases: programs that assign are tuned for the weights that they keep."""
 
     def __store__(self, value: Value) -> None:
         self.__storage__ = value  # an array from `asnumpy` keeps the weights as they were
