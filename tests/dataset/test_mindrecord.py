@@ -173,3 +173,15 @@ def test_mnist_is_converted(tmp_path):
     for name, labels in ("out_train.mindrecord0", [7, 8, 9]), ("out_test.mindrecord0", [1, 2]):
         found = arrays(ds.MindDataset(tmp_path / name).map(vision.Decode(), "data"))
         assert sorted(row["label"] for row in found) == labels and all((row["data"] == 90).all() for row in found)
+
+
+def test_a_writer_opened_early_refuses_the_rows_of_another_process(tmp_path, monkeypatch):
+    writer = FileWriter(tmp_path / "rows")
+    writer.add_schema({"label": {"type": "int32"}})
+    writer.open_and_set_header()
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="forked"):
+        patch.setattr("os.getpid", lambda: -1)
+        writer.write_raw_data([{"label": 1}], parallel_writer=True)
+    writer.write_raw_data([{"label": 2}])
+    writer.commit()
+    assert [row["label"] for row in FileReader(tmp_path / "rows").get_next()] == [2]

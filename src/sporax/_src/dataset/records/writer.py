@@ -246,7 +246,14 @@ class FileWriter:
                     raise RuntimeError(f"FileWriter will not replace '{path}'. Remove it, or pass overwrite=True.")
             sizes = self._header_size, self._page_size
             self._shards = [_ShardWriter(path, k, *sizes, self._indexed()) for k, path in enumerate(self._paths)]
+            self._process = os.getpid()
+        if self._process != os.getpid():
+            raise RuntimeError("FileWriter cannot be shared with a forked process. Give each process its own files.")
         return self._shards
+
+    def open_and_set_header(self) -> None:
+        """Begin the files, as the first `write_raw_data` would. Early releases asked for this call."""
+        self._open()
 
     def _encode(self, number: int, row: dict[str, Any]) -> tuple[dict[str, Any], bytes, bytes]:
         try:
