@@ -271,3 +271,19 @@ def test_a_map_gets_the_python_objects_of_a_dict_and_batch_stacks_them():
     dataset = dataset.map(lambda x: {"ids": x["ids"] + [9], "name": x["name"].upper()})
     assert arrays(dataset)[0]["x"] == {"ids": [1, 2, 9], "name": "A"}
     assert arrays(dataset.batch(2))[0]["x"]["ids"].tolist() == [[1, 2, 9]] * 2
+
+
+def test_a_sampler_may_give_a_users_source_many_indices_at_once():
+    class Pairs(ds.Sampler):
+        def __iter__(self):
+            return iter([[2, 0], [1, 1]])
+
+    class Sums:
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, indices):
+            return ((indices * 10).sum(),)
+
+    data = ds.GeneratorDataset(Sums(), ["sum"], sampler=Pairs())
+    assert [int(x) for (x,) in data] == [20, 20]

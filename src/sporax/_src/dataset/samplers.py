@@ -138,11 +138,13 @@ class Sampler:
         return sum(1 for _ in islice(chosen, self.num_samples or None))
 
 
-def _python_ints(indices: Iterable[Any], limit: int | None) -> Iterator[int]:
+def _python_ints(indices: Iterable[Any], limit: int | None) -> Iterator[Any]:
     return map(_as_index, islice(indices, limit or None))
 
 
-def _as_index(index: Any) -> int:
+def _as_index(index: Any) -> Any:
+    if isinstance(index, list | tuple | np.ndarray) and np.ndim(index):
+        return np.array(index)  # for a user's source, which takes it as one index
     try:
         return operator.index(index)
     except TypeError:

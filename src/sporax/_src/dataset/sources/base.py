@@ -84,7 +84,7 @@ class MappableDataset(Dataset):
     def __within_range(self, indices: Iterator[int]) -> Iterator[int]:
         length = self.__length__()
         for index in indices:
-            if not 0 <= index < length:
+            if type(index) is not int or not 0 <= index < length:
                 raise RuntimeError(f"{type(self).__name__} has {length} samples, but its sampler gave {index}.")
             yield index
 
