@@ -124,6 +124,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mindspore-python", type=interpreter, help="use this Python instead of .venv-mindspore")
     parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--alone", action="store_true", help="leave out MindSpore, which takes minutes")
     options = parser.parse_args()
     if options.serve:
         serve(*options.serve)
@@ -137,6 +138,8 @@ def main():
             f"{small:.0f}, {large:.0f} | {large / small:.1f}x |",
             flush=True,
         )
+    if options.alone:
+        return
     theirs = [options.mindspore_python or peer_python("mindspore")]
     first, second = (ask(python, next(iter(PROGRAMS)), TURNS)[0] for python in (ours, theirs))
     print(f"\nFirst step of {TURNS} turns: Sporax {first:.1f} s, MindSpore {second:.1f} s")

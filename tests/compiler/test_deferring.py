@@ -257,10 +257,11 @@ def test_a_graph_that_would_compile_for_long_starts_without_that(graph_mode, mon
 def test_an_optimizer_s_many_weights_do_not_put_off_its_compile(monkeypatch):
     monkeypatch.setattr(ledger, "LONG_WAIT", 1)
     monkeypatch.setattr(program, "LONG_WAIT", 1)
-    weights = [ms.Parameter(ops.ones(2), f"w{number}") for number in range(40)]
+    weights = [ms.Parameter(ops.ones(2), f"w{number}") for number in range(70)]
+    gradients = tuple(ops.ones(2) * (-1) ** (number % 3) for number in range(70))
     with mock.patch.object(program.Program, "_interpret", side_effect=AssertionError):
-        ms.mint.optim.AdamW(weights, 0.5, weight_decay=0.5)(tuple(ops.ones(2) for _ in weights))
-    np.testing.assert_allclose([x.asnumpy() for x in weights], 0.25, rtol=1e-4)
+        ms.mint.optim.AdamW(weights, 0.5, weight_decay=0.5)(gradients)
+    np.testing.assert_allclose(ops.stack(weights).asnumpy(), 0.75 - 0.5 * ops.stack(gradients).asnumpy(), rtol=1e-4)
 
 
 def test_a_fault_in_an_interpreted_graph_changes_no_weight(graph_mode, monkeypatch):

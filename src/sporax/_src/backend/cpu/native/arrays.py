@@ -12,6 +12,9 @@ from sporax._src.backend.cpu.native.direct import Result
 from sporax._src.backend.cpu.native.library import accepts, call, floats, is_loaded
 from sporax._src.backend.kernels.updates import OPERATIONS, Formula
 
+_FORMULAS_IN_A_CALL = 64
+_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
+
 
 def total(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Array:
     """Takes long sums over neighbouring axes before a wide last one, such as the gradient of a bias."""
@@ -44,13 +47,33 @@ def largest(x: Array, count: int) -> Array:
 
 
 def update(arrays: Sequence[Array], status: Array | None, formulas: Sequence[Formula]) -> Sequence[Array]:
+    """XLA's time to compile a call grows with the square of the arrays that it overwrites, so there may be several.
+
+    The first waits for every gradient and each other one for the last, so no old weight is needed after its update.
+    """
     if not accepts(*arrays):
         return NotImplemented
-    numbers = {name: number for number, name in enumerate(OPERATIONS)}
-    code, written = [len(formulas)], [place for formula in formulas for place, _ in formula.writes]
+    if len(formulas) <= _FORMULAS_IN_A_CALL:
+        return _update(arrays, status, formulas, [])
+    written = {place for formula in formulas for place, _ in formula.writes}
+    awaited, results = [x for place, x in enumerate(arrays) if place not in written], []
+    for first in range(0, len(formulas), _FORMULAS_IN_A_CALL):
+        results += _update(arrays, status, formulas[first : first + _FORMULAS_IN_A_CALL], awaited)
+        awaited = results[-1:]
+    return results
+
+
+def _update(
+    arrays: Sequence[Array], status: Array | None, formulas: Sequence[Formula], awaited: list[Array]
+) -> Sequence[Array]:
+    written = [place for formula in formulas for place, _ in formula.writes]
+    used = dict.fromkeys([*written, *(place for formula in formulas for place in formula.reads)])
+    inputs = {place: 1 + number for number, place in enumerate(used)}
+    code = [len(formulas)]
     for reads, steps, writes in formulas:
-        code += [len(reads), *[1 + place for place in reads], len(steps)]
-        code += [n for operation, operands in steps for n in (numbers[operation], operands[0], operands[-1])]
+        code += [len(reads), *map(inputs.__getitem__, reads), len(steps)]
+        code += [n for name, operands in steps for n in (_NUMBERS[name], operands[0], operands[-1])]
         code += [len(writes), *[number for _, number in writes]]
-    overwrites = {1 + place: number for number, place in enumerate(written)}
-    return call("update", [status, *arrays], floats(*[arrays[place].shape for place in written]), code, (), overwrites)
+    outputs = floats(*[arrays[place].shape for place in written])
+    overwrites = {inputs[place]: number for number, place in enumerate(written)}
+    return call("update", [status, *map(arrays.__getitem__, used), *awaited], outputs, code, (), overwrites)
