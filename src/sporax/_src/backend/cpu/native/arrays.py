@@ -56,7 +56,8 @@ def update(arrays: Sequence[Array], status: Array | None, formulas: Sequence[For
     if len(formulas) <= _FORMULAS_IN_A_CALL:
         return _update(arrays, status, formulas, [])
     written = {place for formula in formulas for place, _ in formula.writes}
-    awaited, results = [x for place, x in enumerate(arrays) if place not in written], []
+    awaited = [x for place, x in enumerate(arrays) if place not in written]
+    results: list[Array] = []
     for first in range(0, len(formulas), _FORMULAS_IN_A_CALL):
         results += _update(arrays, status, formulas[first : first + _FORMULAS_IN_A_CALL], awaited)
         awaited = results[-1:]
