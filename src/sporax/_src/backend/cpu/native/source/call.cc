@@ -1,12 +1,12 @@
 // The table of kernels, and sharing their tasks among threads.
+#include "call.h"
+
 #include <sched.h>
 
 #include <atomic>
 #include <map>
 #include <memory>
 #include <thread>
-
-#include "call.h"
 
 namespace sporax {
 namespace {
