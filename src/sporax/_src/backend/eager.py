@@ -50,7 +50,7 @@ def device_data(value: Value) -> Array:
 
 
 def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
-    """Compute an operator now. On a CPU, the way depends on the operator, shapes and types alone."""
+    """Compute an operator now. On a CPU, the way depends on the operator and its inputs alone."""
     tier = op.tier
     if tier is _EITHER:
         if (platform() == "cpu" or _is_bookkeeping(op, inputs)) and (result := _on_host(op, inputs)) is not None:
@@ -61,7 +61,7 @@ def run(op: Primitive, inputs: Sequence[Any]) -> Value | tuple[Value, ...]:
     arrays = [device_data(x) if x.shape else data_of(x, op.name) for x in inputs if type(x) is Value]
     result = _values(use_of(op, inputs).executable(*arrays))
     if type(result) is Value:
-        heap.note_work(result.size * result.dtype.itemsize)
+        heap.note_work(result.nbytes)
     return result
 
 

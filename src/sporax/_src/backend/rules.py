@@ -54,6 +54,12 @@ _NATIVE: tuple[tuple[Kernel[..., Any], Callable[..., Any]], ...] = (
     (updates.update, arrays.update),
 )
 
+
+def _on_gpus(kernel: Kernel[..., Any], lower: Callable[..., Any], native: bool = False) -> tuple[Rule, Rule]:
+    """Return the rows for one GPU, and for a program that is split among devices."""
+    return Rule(kernel, "GPU", lower, native), Rule(kernel, "mesh", lower, native)
+
+
 RULES = (
     Rule(matmul.matmul, "CPU", products.matmul, native=True),
     Rule(matmul.matmul, "NumPy", products.matmul_of_arrays, native=True),
@@ -67,14 +73,10 @@ RULES = (
     Rule(convolution.weight_gradient, "mesh", convolution.grouped_weight_gradient),
     Rule(attention.attention, "GPU", gpu_attention.fused, native=True),
     Rule(attention.attention_gradient, "GPU", gpu_attention.fused_gradient, native=True),
-    Rule(attention.attention, "GPU", gpu_attention.in_halves, native=True),
-    Rule(attention.attention, "mesh", gpu_attention.in_halves, native=True),
-    Rule(attention.attention_gradient, "GPU", gpu_attention.gradient_in_halves, native=True),
-    Rule(attention.attention_gradient, "mesh", gpu_attention.gradient_in_halves, native=True),
-    Rule(convolution.convolve, "GPU", gpu_convolution.convolve),
-    Rule(convolution.convolve, "mesh", gpu_convolution.convolve),
-    Rule(convolution.input_gradient, "GPU", gpu_convolution.input_gradient),
-    Rule(convolution.input_gradient, "mesh", gpu_convolution.input_gradient),
+    *_on_gpus(attention.attention, gpu_attention.in_halves, native=True),
+    *_on_gpus(attention.attention_gradient, gpu_attention.gradient_in_halves, native=True),
+    *_on_gpus(convolution.convolve, gpu_convolution.convolve),
+    *_on_gpus(convolution.input_gradient, gpu_convolution.input_gradient),
     Rule(convolution.weight_gradient, "GPU", gpu_convolution.weight_gradient),
     Rule(uniform.uniform_from, "GPU", gpu_uniform.uniform_from),
 )

@@ -65,8 +65,8 @@ def is_small_write(op: Primitive, inputs: Sequence[Any]) -> bool:
     """Tell whether an operator writes so little of so much that it is worth doing in place."""
     if not isinstance(op, PartialWrite):
         return False
-    size = math.prod(inputs[0].shape)
-    return size > NUMPY_LIMIT and 4 * math.prod(inputs[1].shape) <= size
+    whole, part = inputs[:2]
+    return whole.size > NUMPY_LIMIT and 4 * part.size <= whole.size
 
 
 class _Undo:

@@ -64,6 +64,11 @@ class Value:
         """The number of elements."""
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the elements take."""
+        return self.size * self.dtype.itemsize
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Value, (self.data, self.shape, self.dtype)
 

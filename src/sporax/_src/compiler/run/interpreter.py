@@ -11,10 +11,6 @@ from sporax._src.core.ir import Graph, Value
 from sporax._src.ops.base import faults
 
 
-def _bytes_of(x: Value) -> int:
-    return x.size * x.dtype.itemsize
-
-
 class Interpreter:
     """Lets go of each value after its last use, and raises a fault where it is noted."""
 
@@ -33,9 +29,9 @@ class Interpreter:
         """The most memory that the values which it makes take at one time."""
         held = peak = 0
         for node, ending in zip(self.graph.nodes, self._last_uses, strict=True):
-            held += sum(map(_bytes_of, node.outputs))
+            held += sum(x.nbytes for x in node.outputs)
             peak = max(peak, held)
-            held -= sum(map(_bytes_of, ending))
+            held -= sum(x.nbytes for x in ending)
         return peak
 
     @functools.cached_property

@@ -16,7 +16,6 @@ from sporax._src.core.ir import Array, Value
 from sporax._src.parallel import exchange
 from sporax._src.parallel.pipeline.pieces import Buffer, Order, Piece, Pieces
 from sporax._src.parallel.planner.layouts import parts_of
-from sporax._src.parallel.planner.problem import size_in_bytes
 from sporax._src.parallel.planner.split_tensors import gathered
 
 
@@ -108,7 +107,7 @@ class OnStages:
 
         def count(buffers: Iterable[Buffer], sign: int) -> None:
             for x in buffers:
-                held[x.stage] += sign * size_in_bytes(x.value) // parts_of(self.pieces.lowered.mesh, layouts[x.value])
+                held[x.stage] += sign * x.value.nbytes // parts_of(self.pieces.lowered.mesh, layouts[x.value])
 
         count(self.pieces.inputs, 1)
         arguments = set(self.pieces.inputs)  # the caller holds on to them, unless they are overwritten

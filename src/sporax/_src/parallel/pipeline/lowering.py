@@ -18,7 +18,6 @@ from sporax._src.parallel.pipeline.plan import Pipeline
 from sporax._src.parallel.planner.layouts import Axes, Layout, route, size_of, whole
 from sporax._src.parallel.planner.micro_batches import Carry, Total
 from sporax._src.parallel.planner.partition import Constrain, Partitioner
-from sporax._src.parallel.planner.problem import size_in_bytes
 
 
 class Spot(NamedTuple):
@@ -68,7 +67,7 @@ def _visits(pipeline: Pipeline) -> tuple[dict[Node, int], dict[Value, int]]:
         if node.placement.forward in nodes:
             nodes[node] = nodes[node.placement.forward]
         elif node not in nodes and (known := [x for x in node.operands if x in values]):
-            nodes[node] = values[max(known, key=lambda x: (size_in_bytes(x), x in task.parameters, values[x]))]
+            nodes[node] = values[max(known, key=lambda x: (x.nbytes, x in task.parameters, values[x]))]
         values.update(dict.fromkeys(node.outputs, nodes[node]) if node in nodes else {})
     readers: dict[Value, int] = {}
     for node in reversed(task.graph.nodes):

@@ -28,7 +28,7 @@ from sporax._src.parallel.planner.layouts import (
     route,
     whole,
 )
-from sporax._src.parallel.planner.problem import Problem, Task, accumulating, resting, size_in_bytes, updating
+from sporax._src.parallel.planner.problem import Problem, Task, accumulating, resting, updating
 from sporax._src.parallel.planner.roles import primal, subgraphs
 from sporax._src.parallel.planner.search import Solution, search
 from sporax._src.parallel.planner.strategies import Choices, choices_of, demanded, work_of
@@ -167,7 +167,7 @@ class Plan:
                     found[node] += [Transfer(ALL_REDUCE, part, terms, machines, phase)] * (terms > 1)
                     found[node] += self._moves(size, layout, home, phase)
         for weight, slot in {weight: slot for slot, weight in problem.roles.slots.items()}.items():
-            found[weight] += self._moves(size_in_bytes(weight), self.homes[slot], self.homes[weight], "update")
+            found[weight] += self._moves(weight.nbytes, self.homes[slot], self.homes[weight], "update")
         return found
 
     def splits(self, node: Node) -> tuple[bool, bool]:
@@ -195,7 +195,7 @@ class Plan:
             adding = sum(float(accumulating(hardware, size, 1)) for size, _ in self.terms_of(subject))
             seconds.update(forward=once, backward=in_all - once + adding)
         elif subject in problem.updated:
-            size, (parts, slot_parts) = size_in_bytes(subject), self._parts_of_weight(subject)
+            size, (parts, slot_parts) = subject.nbytes, self._parts_of_weight(subject)
             seconds["update"] = float(updating(hardware, size, problem.slot_counts[subject], parts, slot_parts))
             seconds["backward"] = float(accumulating(hardware, size, parts)) * (subject in problem.accumulated)
         for x in self.transfers.get(subject, ()):
@@ -212,7 +212,7 @@ class Plan:
 
     def bytes_of(self, weight: Value) -> float:
         """Return what a weight, its gradient and its optimizer's state take on each device."""
-        facts = size_in_bytes(weight), self._problem.slot_counts[weight], weight in self._problem.updated
+        facts = weight.nbytes, self._problem.slot_counts[weight], weight in self._problem.updated
         return resting(*facts, *self._parts_of_weight(weight))
 
     @functools.cached_property

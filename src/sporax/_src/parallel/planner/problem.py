@@ -81,11 +81,6 @@ class Task:
         return spread(self.mesh, layout, weight.shape, (self.slot_parts or {}).get(weight, 1))
 
 
-def size_in_bytes(x: Value) -> int:
-    """Return the memory that all of a tensor takes."""
-    return math.prod(x.shape) * x.dtype.itemsize
-
-
 @functools.lru_cache(maxsize=4096)
 def _operator_costs(
     hardware: Hardware,
@@ -238,7 +233,7 @@ class Problem:
         else:
             self._add_home(weight, *dict.fromkeys([nowhere, *(x for _, layouts in readers for x in layouts.items)]))
         (variable, layouts), finer = self.homes[weight], (task.slot_parts or {}).get(weight, 1)
-        facts = weight.shape, size_in_bytes(weight), self.slot_counts[weight], finer, weight in self.updated
+        facts = weight.shape, weight.nbytes, self.slot_counts[weight], finer, weight in self.updated
         terms = self.repetition.count * (weight in self.accumulated)
         self._add_term((variable,), _weight_costs(task.hardware, layouts, *facts, terms), alike, alike)
 

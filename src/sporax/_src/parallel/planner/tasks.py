@@ -15,7 +15,7 @@ from sporax._src.core.ir import Graph, Value
 from sporax._src.core.placement import Counts, Request
 from sporax._src.parallel.context import ParallelMode, algorithm, cost_model, settings
 from sporax._src.parallel.planner.costs import Hardware
-from sporax._src.parallel.planner.problem import Task, size_in_bytes
+from sporax._src.parallel.planner.problem import Task
 from sporax._src.parallel.planner.strategies import check
 from sporax._src.parallel.planner.survey import Survey
 
@@ -86,5 +86,5 @@ def _slot_parts(parameters: dict[Value, Handle], devices: int) -> dict[Value, in
     return {
         x: math.gcd(devices, wanted) if wanted > 0 else devices
         for x, tensor in parameters.items()
-        if getattr(tensor, "parallel_optimizer", False) and size_in_bytes(x) >= least
+        if getattr(tensor, "parallel_optimizer", False) and x.nbytes >= least
     }
